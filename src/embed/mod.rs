@@ -1,0 +1,118 @@
+//! Turns text into vectors, with the built-in model or an OpenAI-compatible endpoint.
+//!
+//! Both share their capacity between tenants: each has a bounded share of the queue, and
+//! neither a search nor a single write waits for a bulk write to finish.
+
+mod builtin;
+mod lane;
+mod remote;
+mod vector;
+
+use std::{path::Path, sync::Arc};
+
+use uuid::Uuid;
+
+use lane::Lane;
+pub use remote::RemoteSettings;
+pub use vector::{BadVector, Embedding};
+
+/// Which model made a vector. Vectors of different models cannot be compared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelInfo {
+    /// The model's name.
+    pub name: String,
+    /// How many numbers each of its vectors has.
+    pub dimension: usize,
+}
+
+/// Why a text got no vector.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EmbedError {
+    /// This tenant is past its share of the queue.
+    #[error("too many of this org's texts are waiting to be embedded")]
+    Busy,
+    /// The embedder failed. The cause is safe to show: it holds no text, key or response body.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// A handle to an embedding model. Clones share the model and its queue.
+#[derive(Clone)]
+pub struct Embedder {
+    model: Arc<ModelInfo>,
+    backend: Arc<Backend>,
+}
+
+enum Backend {
+    Builtin(builtin::Workers),
+    Remote(Box<remote::Remote>),
+}
+
+impl Embedder {
+    /// The name of the built-in model.
+    pub const BUILTIN_MODEL: &str = "all-MiniLM-L6-v2";
+    /// The dimension of the built-in model.
+    pub const BUILTIN_DIMENSION: usize = 384;
+
+    /// Loads the built-in model from `model_dir`, first fetching any file that is missing or
+    /// damaged. It runs on its own threads, so the handle works in any async runtime.
+    pub async fn builtin(model_dir: &Path) -> anyhow::Result<Self> {
+        let workers = builtin::start(model_dir).await?;
+        Ok(Self {
+            model: Arc::new(ModelInfo {
+                name: Self::BUILTIN_MODEL.to_owned(),
+                dimension: Self::BUILTIN_DIMENSION,
+            }),
+            backend: Arc::new(Backend::Builtin(workers)),
+        })
+    }
+
+    /// Uses an OpenAI-compatible endpoint. Checks the settings, but sends nothing yet.
+    pub fn remote(settings: RemoteSettings) -> anyhow::Result<Self> {
+        let remote = remote::Remote::new(&settings)?;
+        Ok(Self {
+            model: Arc::new(ModelInfo {
+                name: settings.model,
+                dimension: settings.dimension,
+            }),
+            backend: Arc::new(Backend::Remote(Box::new(remote))),
+        })
+    }
+
+    /// The model behind this embedder.
+    pub fn model(&self) -> &ModelInfo {
+        &self.model
+    }
+
+    /// Embeds a search query, ahead of waiting documents.
+    pub async fn embed_query(&self, tenant: Uuid, text: &str) -> Result<Embedding, EmbedError> {
+        let mut vectors = self.embed(tenant, Lane::Query, vec![text.into()]).await?;
+        Ok(vectors.pop().expect("a backend gives one vector a text"))
+    }
+
+    /// Embeds texts to be stored, and returns their vectors in the same order.
+    /// Dropping the future drops the work that has not begun.
+    pub async fn embed_documents(
+        &self,
+        tenant: Uuid,
+        texts: Vec<String>,
+    ) -> Result<Vec<Embedding>, EmbedError> {
+        match texts.len() {
+            0 => Ok(Vec::new()),
+            1 => self.embed(tenant, Lane::Single, texts).await,
+            _ => self.embed(tenant, Lane::Bulk, texts).await,
+        }
+    }
+
+    async fn embed(
+        &self,
+        tenant: Uuid,
+        lane: Lane,
+        texts: Vec<String>,
+    ) -> Result<Vec<Embedding>, EmbedError> {
+        match &*self.backend {
+            Backend::Builtin(workers) => workers.embed(tenant, lane, texts).await,
+            Backend::Remote(remote) => remote.embed(tenant, lane, &texts).await,
+        }
+    }
+}
