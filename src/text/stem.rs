@@ -52,15 +52,15 @@ fn with_accents(folded: &str, language: Language) -> Cow<'_, str> {
 
 fn accented_endings(language: Language) -> &'static str {
     match language {
-        Language::French => "ée ées ité ités ière ières èrent âmes âtes îmes",
+        Language::French => "ée ées ité ités ière ières ièrement èrent âmes âtes îmes",
         Language::Hungarian => "ból ról tól nál nél ért ként át ét",
-        Language::Italian => "ità erà erò irà irò",
+        Language::Italian => "erà irà",
         Language::Portuguese => {
             "ação ações ável ível ência ências ância ávamos íamos aríamos eríamos iríamos \
              ássemos êssemos íssemos áramos arão erão irão"
         }
         Language::Romanian => {
-            "ează eşte eşti ăm aţi eţi iţi ând ităţi ităţii ităţile aţia aţie aţiei aţii aţiile aţiilor ară"
+            "ează ească ându eşte eşti ăm aţi eţi iţi ând ităţi ităţii ităţile aţia aţie aţiei aţii aţiile aţiilor ară"
         }
         Language::Spanish => {
             "ación ución logía logías ían íamos íais ábamos áramos iéramos iésemos áis éis \

@@ -88,7 +88,7 @@ fn inflections_meet_with_or_without_their_accents() {
         ),
         (
             Italian,
-            "parlare parlerò parlera parlato, albergo l'albergo",
+            "parlare parlerà parlera parlato, numero numeri, albergo l'albergo",
         ),
         (German, "Haus Häuser hauser Häusern"),
         (Swedish, "björn björnar bjornarna"),
