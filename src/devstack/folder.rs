@@ -2,13 +2,14 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Uid;
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpSocket;
 
 use super::account::Account;
 use super::survivors;
@@ -66,19 +67,20 @@ impl Folder {
     }
 
     /// Keeps each server's last port if it is free, finds another if not, and saves the result.
-    pub(super) fn choose_ports(&mut self) -> Result<()> {
-        let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    /// The ports stay reserved while the returned sockets live.
+    pub(super) fn choose_ports(&mut self) -> Result<Vec<TcpSocket>> {
         let endpoints = [&mut self.endpoints.postgres, &mut self.endpoints.redis];
-        // Every listener is held to the end, so that a new port is never the other server's.
-        let mut held = endpoints.each_ref().map(|e| bind(e.port).ok());
-        for (endpoint, slot) in endpoints.into_iter().zip(&mut held) {
-            let listener = slot.take().map_or_else(|| bind(0), Ok);
-            let listener = listener.context("cannot listen on 127.0.0.1")?;
-            endpoint.port = slot.insert(listener).local_addr()?.port();
+        // Both old ports are claimed first, so that a new port is never the other server's.
+        let kept = endpoints.each_ref().map(|e| reserve(e.port));
+        let mut reserved = Vec::new();
+        for (endpoint, socket) in endpoints.into_iter().zip(kept) {
+            let socket = socket.or_else(|_| reserve(0));
+            let socket = socket.context("cannot listen on 127.0.0.1")?;
+            endpoint.port = socket.local_addr()?.port();
+            reserved.push(socket);
         }
-        drop(held);
         self.write(ENDPOINTS, &serde_json::to_string_pretty(&self.endpoints)?)?;
-        Ok(())
+        Ok(reserved)
     }
 
     /// Replaces a file in one step. Only the owner can read it.
@@ -104,6 +106,15 @@ impl Drop for Folder {
         // Closing is not enough while another thread's child, about to exec, shares the file.
         let _ = self.lock.unlock();
     }
+}
+
+/// Binds without listening. Linux then hands the port to nobody else, yet lets a server that asks
+/// for it by number listen there.
+fn reserve(port: u16) -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+    Ok(socket)
 }
 
 fn load_endpoints(path: &Path) -> Result<Endpoints> {
@@ -201,15 +212,10 @@ mod tests {
     #[tokio::test]
     async fn a_restart_keeps_the_passwords_and_replaces_only_a_busy_port() {
         let dir = tempfile::tempdir().unwrap();
-        let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-        let busy = bind(0).unwrap();
-        let busy = busy.local_addr().unwrap().port();
-        // Below the range that the kernel hands out, so no other test takes it meanwhile.
-        let free = (20_000..30_000).find(|&port| bind(port).is_ok()).unwrap();
-        let mut first = open(dir.path()).await;
-        (first.endpoints.postgres.port, first.endpoints.redis.port) = (busy, free);
-        let saved = serde_json::to_string(&first.endpoints).unwrap();
-        first.write(ENDPOINTS, &saved).unwrap();
+        let mut first = Folder::lock(dir.path(), Account::Own).await.unwrap();
+        let _reserved = first.choose_ports().unwrap();
+        let (busy, free) = (first.endpoints.postgres.port, first.endpoints.redis.port);
+        let _other = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, busy)).unwrap();
         let password = first.endpoints.postgres.password.clone();
         drop(first);
 

@@ -50,7 +50,7 @@ impl Stack {
         let account = Account::for_servers()?;
         let mut folder = Folder::lock(&options.data_dir, account).await?;
         let bin_dir = install::ensure(&options.cache_dir, pins).await?;
-        folder.choose_ports()?;
+        let _reserved = folder.choose_ports()?;
 
         let launcher = Launcher {
             bin_dir: &bin_dir,

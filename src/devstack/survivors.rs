@@ -19,7 +19,7 @@ use super::folder::{acquired, open_lock};
 
 const BADGE: &str = "servers.lock";
 /// Time for servers that are already shutting down to finish cleanly.
-const GRACE: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(1);
 const LIMIT: Duration = Duration::from_secs(15);
 
 /// The standard input for a server of `folder`.
