@@ -1,0 +1,73 @@
+//! Payment cards. One number in ten passes Luhn, so the issuer or the nearby words must agree.
+
+use super::cue::Cue;
+use super::number::{Number, Setting, value};
+
+pub(super) fn is_card(number: &Number, setting: &Setting) -> bool {
+    let digits = number.digits();
+    if digits.len() < 12 || !is_laid_out_as_card(number) || !passes_luhn(digits) {
+        return false;
+    }
+    let before = setting.before;
+    let mentioned = before.has(Cue::Card) || setting.after == Cue::Card;
+    let prefix = value(&digits[..4]);
+    if is_common_issue(prefix, digits.len()) {
+        // A row of numbers that starts in the 2000s is more often years or ports.
+        let doubtful = before.is_other_number() || setting.crowded && prefix < 3000;
+        return mentioned && !is_order_beside_card(number, setting) || !doubtful;
+    }
+    if before.is_other_number() {
+        return false;
+    }
+    match (prefix, digits.len()) {
+        (4000..7000, 19) if number.sizes().len() == 5 && !setting.crowded && prefix / 1000 != 5 => {
+            // The last three digits may be the security code of a card of sixteen.
+            !passes_luhn(&digits[..16])
+        }
+        (2200..7000, _) | (1800 | 2131, 15) => mentioned && !(digits.len() > 16 && setting.crowded),
+        // Unix times and compact dates.
+        (1000..2200, 13 | 14 | 16 | 17 | 19) | (0, _) => false,
+        _ => before.names(Cue::Card),
+    }
+}
+
+/// "Card declined for order 4…" names an order; "card for the order is 4111 1111 …" does not.
+fn is_order_beside_card(number: &Number, setting: &Setting) -> bool {
+    setting.before.is_other_number() && number.sizes().len() == 1
+}
+
+fn is_laid_out_as_card(number: &Number) -> bool {
+    let grouped = matches!(
+        number.sizes(),
+        [_] | [4, 6, 4 | 5]
+            | [4, 4, 4 | 5]
+            | [4, 4, 4, 1..=7]
+            | [4, 4, 4, 4, 1..=3]
+            | [8, 8]
+            | [6, 13]
+    );
+    let decimal = number.joints() == b".";
+    grouped && !decimal && !number.plus && number.bracketed.is_none()
+}
+
+/// Whether a major network issues cards of this length under these first four digits.
+fn is_common_issue(prefix: u64, len: usize) -> bool {
+    match prefix {
+        // Visa, Mastercard, Mir, JCB; then Discover, UnionPay and RuPay.
+        4000..5000 | 5100..5600 | 2221..=2720 | 2200..=2204 | 3528..=3589 => len == 16,
+        6011 | 6060..6090 | 6200..6300 | 6440..6600 => len == 16,
+        // American Express.
+        3400..3500 | 3700..3800 => len == 15,
+        // Diners Club.
+        3000..3060 | 3600..3700 | 3800..4000 => len == 14 || len == 16,
+        _ => false,
+    }
+}
+
+fn passes_luhn(digits: &[u8]) -> bool {
+    let weighted = digits.iter().rev().enumerate().map(|(place, digit)| {
+        let product = u32::from(digit - b'0') << (place % 2);
+        product / 10 + product % 10
+    });
+    weighted.sum::<u32>().is_multiple_of(10)
+}

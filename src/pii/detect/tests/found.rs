@@ -1,0 +1,218 @@
+//! What must be found, and exactly how much of the text it covers.
+
+use super::{Category, assert_marked, material};
+
+#[test]
+fn cards_are_found() {
+    assert_marked(
+        Category::CreditCard,
+        &[
+            "«4111111111111111»",
+            "use «4111 1111 1111 1111» 12/27 123",
+            "«4111 1111 1111 1111» 123",
+            "«4111-1111-1111-1111», «5555.5555.5555.4444»",
+            "«4111 1111 1111 1111» «5555 5555 5555 4444»",
+            "«4111111111111111» «5555555555554444»",
+            "row 7 «3782 822463 10005»",
+            "3,Ann,«6011111111111117»,12/27",
+            "Visa «4222222222222»",
+            "I placed an order. «4111111111111111»",
+            "the card for this order is «4111 1111 1111 1111»",
+            r#"{"log":"paid\n«4111111111111111»"}"#,
+            "卡号«4111111111111111»です",
+        ],
+    );
+}
+
+#[test]
+fn ssns_are_found() {
+    assert_marked(
+        Category::Ssn,
+        &[
+            "«123-45-6789»",
+            "Ann, «987-65-4321», 1990",
+            "SSN«123456789»",
+            "social security number: «123 45 6789»",
+            "«123456789» is my SSN",
+            "tax id «123-45-6789»",
+            "2024-01-15 «123-45-6789» 42",
+        ],
+    );
+}
+
+#[test]
+fn ibans_are_found() {
+    assert_marked(
+        Category::Iban,
+        &[
+            "«DE89 3704 0044 0532 0130 00» BIC COBADEFF",
+            "to «gb82west12345698765432».",
+            "«FR14 2004 1010 0505 0001 3M02 606»",
+            "«NL91ABNA0417164300»/«NO9386011117947»",
+        ],
+    );
+}
+
+#[test]
+fn phones_in_a_telling_layout_need_no_words() {
+    assert_marked(
+        Category::Phone,
+        &[
+            "«415-555-2671» «415.555.2672» or «415 555 2673»",
+            "«(555) 123-4567» 24 hours",
+            "(«415-555-2671»)",
+            "«1-800-555-0199», «1 (800) 555-0199 ext. 12»",
+            "«+44 20 7946 0958» 24 hours",
+            "«+44 (0)20 7946 0958»; «(+33) 1 84 17 61 18»",
+            "«+14155552671» «+919876543210»",
+            "«+49 30/12345678», «+55 (11) 91234-5678», «+65 6123 4567»",
+            "«020 7946 0958», «07700 900123», «06 12 84 56 78», «030/12345678»",
+            "«090-1234-5678», «138 1234 5678», «8 (495) 123-45-67», «0044 20 7946 0958»",
+            "at 10:30 «020 7946 0958»",
+            "about my order, «415-555-2671»",
+            "the phone on the order is «415-555-2671»",
+            "请联系«415-555-2671»谢谢",
+        ],
+    );
+}
+
+#[test]
+fn other_phones_are_found_by_their_words() {
+    assert_marked(
+        Category::Phone,
+        &[
+            "call «555-1234»",
+            "text me at «4155552671»",
+            "call Ann tomorrow on «98765 43210»",
+            "my number is «5552671»",
+            "«4155552671» is my cell",
+            "Tel.: «612 345 678», «612 345 679»",
+            "Teléfono: «612345678»",
+            "«6123 4567» (office)",
+            r#"{"mobileNumber": "«9876543210»"}"#,
+            "我的手机号是«13812345678»。",
+        ],
+    );
+}
+
+#[test]
+fn emails_are_found() {
+    assert_marked(
+        Category::Email,
+        &[
+            "<«ann.o'neil+tag@mail.example.co.uk»>.",
+            "'«ann@example.com»', «bob@163.com»",
+            "«josé@bücher.example»",
+            "mailto:«ann@example.technology»?subject=hi",
+            "https://example.com/?to=«ann%40example.com»&x=1",
+            "wait...«ann@example.com».Thanks",
+            r"hi\n«ann@example.com»",
+            "メールは«ann@example.jp»です",
+        ],
+    );
+}
+
+#[test]
+fn ip_addresses_are_found() {
+    assert_marked(
+        Category::IpAddress,
+        &[
+            "«192.168.1.1», «10.0.0.5»:8080, «8.8.8.8».",
+            "«203.0.113.7» - - [10/Oct/2025:13:55:36 +0000]",
+            "«10.0.0.1»-«10.0.0.9» «172.16.4.0»/24",
+            "login from «1.2.3.4»",
+            "after the upgrade «203.0.113.7» is down",
+            "updated the server to «10.0.0.5»",
+            "ssh root@«10.1.2.3»",
+            "«2001:db8::1», [«2001:db8::2»]:443, «fe80::1»%eth0",
+            "src:«2001:0db8:85a3:0000:0000:8a2e:0370:7334»: refused",
+            "::ffff:«192.0.2.33»",
+            "地址«192.168.1.1»和«2001:db8::1»。",
+        ],
+    );
+}
+
+#[test]
+fn keys_are_found_by_their_prefix() {
+    let prefixes = [
+        ("mwk_", 91),
+        ("sk-", 48),
+        ("sk-ant-api03-", 90),
+        ("sk-proj-", 60),
+        ("sk_live_", 24),
+        ("ghp_", 36),
+        ("github_pat_", 82),
+        ("glpat-", 20),
+        ("xoxb-1234-", 24),
+        ("AIza", 35),
+        ("hf_", 34),
+        ("npm_", 36),
+    ];
+    let mut texts = prefixes
+        .map(|(prefix, len)| format!("use «{prefix}{}».", material(len)))
+        .to_vec();
+    texts.push(format!("密钥«AKIA{}»。", material(16).to_uppercase()));
+    texts.push(format!("«eyJ{0}.eyJ{0}.{0}».", material(20)));
+    assert_marked(Category::ApiKey, &texts);
+}
+
+#[test]
+fn keys_are_found_by_their_name() {
+    let key = material(32);
+    assert_marked(
+        Category::ApiKey,
+        &[
+            format!("Authorization: Bearer «{key}»"),
+            format!("Authorization: Basic «{key}==»"),
+            format!("AWS_SECRET_ACCESS_KEY=«{key}/+a»"),
+            format!(r#"{{"apiKey": "«{key}»"}}"#),
+            format!("my token is «{key}»."),
+        ],
+    );
+}
+
+#[test]
+fn private_keys_are_found_whole_or_cut_short() {
+    let armour = |edge| format!("-----{edge} RSA {} KEY-----", "PRIVATE");
+    let (begin, end, line) = (armour("BEGIN"), armour("END"), material(64));
+    assert_marked(
+        Category::ApiKey,
+        &[
+            format!("key:\n«{begin}\n{line}\n{line}\nAB==\n{end}»\ndone"),
+            format!(r#""«{begin}\n{line}\n{end}»\n""#),
+            format!("«{begin}\n{line}\n{line}»\nand so on"),
+            format!("it starts with {begin} and ends with {end}"),
+        ],
+    );
+}
+
+#[test]
+fn urls_that_grant_access_are_found() {
+    let key = material(24);
+    assert_marked(
+        Category::UrlWithToken,
+        &[
+            format!("see «https://example.com/reset?u=1&token={key}»."),
+            format!("[link](«https://example.com/#access_token={key}»)"),
+            format!("«https://example.com/f?X-Amz-Signature={key}»を開く"),
+            format!("«https://hooks.slack.com/services/T01/B02/{key}»"),
+            format!("DB='«postgres://app:{}@db.example.com:5432/app»'", "p@ss"),
+            format!("«redis://:{}@localhost»", "hunter2"),
+        ],
+    );
+}
+
+#[test]
+fn invisible_characters_and_other_digits_hide_nothing() {
+    assert_marked(
+        Category::Phone,
+        &[
+            "«４１５－５５５－２６７１»です",
+            "\u{200B}«415\u{200B}-555-26\u{FEFF}71»\u{200B}",
+            "word\u{200B}«415-555-2671»\u{200B}word",
+            "«415\u{2011}555\u{2011}2671», «+44\u{A0}20\u{A0}7946\u{A0}0958»",
+            "«٤١٥-٥٥٥-٢٦٧١»",
+        ],
+    );
+    assert_marked(Category::Email, &["«a\u{200D}nn＠exam\u{AD}ple.com»"]);
+}

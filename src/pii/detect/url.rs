@@ -1,0 +1,143 @@
+//! URLs that grant access: a password before the host, a token in the query, or a webhook's path.
+
+use super::Category;
+use super::category::strip_placeholder;
+use super::scan::{Found, Text};
+use super::secret::looks_random;
+
+/// Whoever knows the rest of such a path can post to it.
+const WEBHOOKS: [&str; 6] = [
+    "hooks.slack.com/",
+    "discord.com/api/webhooks/",
+    "discordapp.com/api/webhooks/",
+    "webhook.office.com/",
+    "hooks.zapier.com/",
+    "api.telegram.org/bot",
+];
+
+pub(super) fn find(text: Text, found: &mut Found) {
+    let mut from = 0;
+    while let Some(colon) = text.next(from, |byte| byte == b':') {
+        from = colon + 1;
+        if !text.text[from..].starts_with("//") {
+            continue;
+        }
+        let scheme = text.run_start(colon, |byte| byte.is_ascii_alphanumeric() || byte == b'+');
+        from = text.run_end(colon, |byte| {
+            byte.is_ascii_graphic() && !b"\"'<>`\\|".contains(&byte)
+        });
+        let url = without_closing_punctuation(&text.text[scheme..from]);
+        if scheme < colon
+            && (url.split("://").skip(1).any(has_password) || has_token(url) || is_webhook(url))
+        {
+            found.add(Category::UrlWithToken, scheme..scheme + url.len());
+        }
+    }
+}
+
+fn without_closing_punctuation(url: &str) -> &str {
+    let (round, square, curly) = (url.contains('('), url.contains('['), url.contains('{'));
+    url.trim_end_matches(|c| match c {
+        ')' => !round,
+        ']' => !square,
+        '}' => !curly,
+        _ => matches!(c, '.' | ',' | ';' | ':' | '!' | '?' | '*'),
+    })
+}
+
+fn has_password(after_scheme: &str) -> bool {
+    let authority = after_scheme.split('/').next().unwrap_or_default();
+    let Some((credentials, _)) = authority.rsplit_once('@') else {
+        return false;
+    };
+    match credentials.split_once(':') {
+        // `host:80?to=a@b` is a port and a query.
+        Some((_, password)) => {
+            is_literal(password) && !(credentials.contains('?') && credentials.contains('='))
+        }
+        None => credentials.len() >= 20 && !credentials.contains('?') && looks_random(credentials),
+    }
+}
+
+fn has_token(url: &str) -> bool {
+    let parameters = url.split(['?', '&', '#', ';']).skip(1);
+    parameters
+        .filter_map(|pair| pair.split_once('='))
+        .any(|(name, value)| {
+            let ends_with = |words: &[&str]| {
+                words.iter().any(|word| {
+                    name.len() >= word.len()
+                        && name[name.len() - word.len()..].eq_ignore_ascii_case(word)
+                })
+            };
+            let is = |words: &[&str]| words.iter().any(|word| name.eq_ignore_ascii_case(word));
+            let cursor = ["page", "next", "continuation", "sync"].iter().any(|word| {
+                name.get(..word.len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(word))
+            });
+            if cursor || !is_literal(value) {
+                false
+            } else if ends_with(&[
+                "token",
+                "secret",
+                "password",
+                "passwd",
+                "signature",
+                "apikey",
+                "api_key",
+                "api-key",
+                "access_key",
+                "subscription-key",
+            ]) || is(&["pwd", "pass", "jwt", "sig"])
+            {
+                !matches!(value, "true" | "false" | "null" | "0" | "1")
+            } else if is(&[
+                "key",
+                "auth",
+                "session",
+                "sessionid",
+                "session_id",
+                "sid",
+                "jsessionid",
+                "phpsessid",
+            ]) {
+                let mixed = value.bytes().all(|byte| byte.is_ascii_alphanumeric())
+                    && value.contains(|c: char| c.is_ascii_digit())
+                    && value.contains(|c: char| c.is_ascii_alphabetic());
+                value.len() >= 6 && mixed || looks_random(value)
+            } else {
+                is(&["code", "ticket"]) && value.len() >= 16 && looks_random(value)
+            }
+        })
+}
+
+fn is_webhook(url: &str) -> bool {
+    WEBHOOKS
+        .iter()
+        .filter_map(|prefix| url.split_once(prefix))
+        .any(|(_, path)| path.len() >= 20 && path.contains(|c: char| c.is_ascii_digit()))
+}
+
+/// Whether `value` is a real value, rather than a variable, a mask or a placeholder.
+fn is_literal(mut value: &str) -> bool {
+    while let Some(rest) = strip_placeholder(value) {
+        value = rest;
+    }
+    let shouted = |name: &str| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+    };
+    let variable = value.starts_with('{')
+        || value.strip_prefix('$').is_some_and(|name| {
+            name.starts_with(['{', '('])
+                || name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+        })
+        || value == "%s"
+        || shouted(value)
+            && ["_", "TOKEN", "KEY", "PASS", "SECRET", "REDACTED"]
+                .iter()
+                .any(|word| value.contains(word));
+    !variable && !value.bytes().all(|byte| b"*xX.".contains(&byte))
+}
