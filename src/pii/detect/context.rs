@@ -20,6 +20,8 @@ pub(super) struct Nearby {
     names: bool,
     /// A link lies between.
     pub linked: bool,
+    /// An `=` lies between: in code, the words around a number say little about it.
+    pub assigned: bool,
 }
 
 impl Nearby {
@@ -31,6 +33,7 @@ impl Nearby {
             tight: true,
             names: true,
             linked: false,
+            assigned: false,
         };
         let mut words = Backwards {
             rest: head,
@@ -60,6 +63,7 @@ impl Nearby {
             "no" | "nr" | "num" | "ref" | "ver" | "rev" | "v"
         );
         self.names &= !(gap.value || gap.pause || gap.period && !abbreviated);
+        self.assigned |= gap.equals;
         self.tight &= !(gap.value && gap.new_line);
         match cue {
             Cue::Filler => {}
@@ -167,6 +171,7 @@ struct Gap {
     pause: bool,
     period: bool,
     new_line: bool,
+    equals: bool,
 }
 
 /// The words of `rest` and then of `label`, last first, each with the gap that follows it.
@@ -234,6 +239,7 @@ impl Iterator for Backwards<'_> {
                 gap.value |= c.is_ascii_digit();
                 gap.pause |= matches!(c, ',' | ';' | '!' | '?' | '\n' | '。' | '、');
                 gap.period |= c == '.';
+                gap.equals |= c == '=';
                 gap.new_line |= c == '\n';
                 self.keep(at);
             }

@@ -20,6 +20,8 @@ pub(super) enum Cue {
     /// An HTTP authentication scheme.
     Scheme,
     Version,
+    /// Something done to a machine, or with a version.
+    Change,
     /// Names some other number: an order, a time, an amount.
     Reference,
     /// Follows a quantity.
@@ -35,7 +37,8 @@ pub(super) enum Cue {
 /// means what neither word does alone, and takes the place of `next`'s own cue.
 pub(super) fn of_pair(word: &str, next: &str) -> Option<Cue> {
     Some(match (word, next) {
-        ("social", "security" | "sec" | "is") | ("tax" | "taxpayer", "id") => Cue::Ssn,
+        ("social", "security" | "sec" | "is")
+        | ("tax" | "taxpayer" | "national" | "government", "id") => Cue::Ssn,
         ("my" | "his" | "her" | "your" | "their" | "our" | "new" | "contact", "number") => {
             Cue::Phone
         }
@@ -78,9 +81,9 @@ pub(super) fn of(word: &str) -> Cue {
         "ssn" | "ssns" | "ss" | "itin" | "tin" | "socialsecurity" => Cue::Ssn,
 
         "ip" | "ips" | "ipv" | "inet" | "addr" | "address" | "host" | "server" | "dns" | "ping"
-        | "nameserver" | "resolver" | "gateway" | "proxy" | "router" | "peer" | "remote"
-        | "src" | "dst" | "connect" | "connected" | "connection" | "login" | "blocked"
-        | "forwarded" | "http" | "https" => Cue::Host,
+        | "nameserver" | "resolver" | "gateway" | "proxy" | "router" | "peer" | "client"
+        | "remote" | "src" | "dst" | "connect" | "connected" | "connection" | "login"
+        | "blocked" | "forwarded" | "http" | "https" => Cue::Host,
 
         "ssh" | "scp" | "sftp" | "rsync" => Cue::Login,
 
@@ -90,10 +93,12 @@ pub(super) fn of(word: &str) -> Cue {
 
         "bearer" => Cue::Scheme,
 
+        "update" | "updated" | "patch" | "install" | "installed" => Cue::Change,
+
         "v" | "ver" | "version" | "versions" | "release" | "released" | "build" | "firmware"
-        | "upgrade" | "upgraded" | "downgrade" | "downgraded" | "update" | "updated" | "bump"
-        | "bumped" | "patch" | "install" | "installed" | "driver" | "kernel" | "sdk" | "rev"
-        | "revision" | "section" | "chapter" | "clause" | "paragraph" | "oid" => Cue::Version,
+        | "upgrade" | "upgraded" | "downgrade" | "downgraded" | "bump" | "bumped" | "driver"
+        | "kernel" | "sdk" | "rev" | "revision" | "section" | "chapter" | "clause"
+        | "paragraph" | "oid" => Cue::Version,
 
         "id" | "ids" | "uuid" | "order" | "orders" | "invoice" | "tracking" | "ticket" | "case"
         | "ref" | "reference" | "confirmation" | "booking" | "reservation" | "receipt" | "po"

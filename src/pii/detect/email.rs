@@ -15,7 +15,7 @@ pub(super) fn find(text: Text, found: &mut Found) {
     // No address reaches back past an earlier sign, which keeps the scan linear.
     let mut floor = 0;
     let mut from = 0;
-    while let Some(sign) = text.next(from, |byte| matches!(byte, b'@' | b'%')) {
+    while let Some(sign) = text.seek(from, |byte| matches!(byte, b'@' | b'%')) {
         from = sign + 1;
         if text.text[sign..].starts_with("%40") {
             from += 2;

@@ -9,7 +9,7 @@ use super::scan::{Found, Text};
 
 pub(super) fn find_v4(text: Text, found: &mut Found) {
     let mut from = 0;
-    while let Some(mut start) = text.next(from, |byte| byte.is_ascii_digit()) {
+    while let Some(mut start) = text.seek(from, |byte| byte.is_ascii_digit()) {
         if text.before(start, 1) == b'%'
             && !text.continues_word(start + 2)
             && text.at(start + 2).is_ascii_digit()
@@ -46,7 +46,7 @@ fn is_address(text: Text, start: usize, end: usize, address: Ipv4Addr) -> bool {
         return false;
     }
     let [major, minor, patch, build] = octets;
-    let could_be_version = minor < 40 && (major < 40 || minor == 0 && patch != 113)
+    let could_be_version = minor < 40 && (major < 40 || minor == 0 && major < 190)
         || before.names(Cue::Version) && major < 100;
     if has_port || !could_be_version {
         return true;
@@ -58,10 +58,13 @@ fn is_address(text: Text, start: usize, end: usize, address: Ipv4Addr) -> bool {
         _ => false,
     } || matches!(text.at(end), b'-' | b'+') && text.at(end + 1).is_ascii_alphabetic();
     let versioned = before.names(Cue::Version) || before.leads(Cue::Version) && major < 40;
-    if pinned || versioned {
+    // One updates a machine, but updates *to* a version.
+    let changed =
+        before.leads(Cue::Change) && major < 40 && (before.linked || !address.is_private());
+    if pinned || versioned || changed {
         return false;
     }
-    let small = major < 10 && minor < 20 && patch < 20 && build < 100;
+    let small = major < 10 && minor < 20 || patch == 0 && build == 0 && text.at(end) != b'/';
     let repeated = major == minor && patch == build && (major == patch || major == 8);
     let placed = before.nearest == Cue::Host
         || before.has(Cue::Login)
@@ -71,7 +74,7 @@ fn is_address(text: Text, start: usize, end: usize, address: Ipv4Addr) -> bool {
 
 pub(super) fn find_v6(text: Text, found: &mut Found) {
     let mut from = 0;
-    while let Some(colon) = text.next(from, |byte| byte == b':') {
+    while let Some(colon) = text.seek(from, |byte| byte == b':') {
         from = colon + 1;
         // Every address that can be assigned to a machine starts with four hex digits.
         let start = text.run_start(colon, |byte| byte.is_ascii_hexdigit());

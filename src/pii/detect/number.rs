@@ -135,7 +135,7 @@ pub(super) fn find(text: Text, found: &mut Found) {
     let mut from = 0;
     // Where the group after the last unmatched one starts, and that one's size.
     let mut row = None;
-    while let Some(first) = text.next(from, |byte| byte.is_ascii_digit()) {
+    while let Some(first) = text.seek(from, |byte| byte.is_ascii_digit()) {
         let group_end = text.run_end(first, |byte| byte.is_ascii_digit());
         let previous = row
             .take()
@@ -217,7 +217,7 @@ fn longest(text: Text, first: usize, follows_number: bool) -> Option<(Category, 
 const CURRENCIES: [char; 7] = ['$', '€', '£', '¥', '₹', '₩', '₽'];
 
 fn classify(number: &Number, setting: &Setting) -> Option<Category> {
-    if setting.after == Cue::Unit {
+    if setting.after == Cue::Unit && !number.joints().contains(&b'-') {
         None
     } else if card::is_card(number, setting) {
         Some(Category::CreditCard)
@@ -237,7 +237,8 @@ fn starts_apart(text: Text, start: usize, number: &Number, before: Nearby) -> bo
         // "Anna-415-555-2671" is a name and a number; "INV-415-555-2671" is one code.
         b'-' => {
             let far = text.before(start, 2);
-            far.is_ascii_alphanumeric() && !(grouped && far > b'f')
+            let negative = !grouped && !number.plus;
+            negative || far.is_ascii_alphanumeric() && !(grouped && far > b'f')
         }
         b'/' | b'#' | b'.' => !grouped && !number.plus,
         _ => {

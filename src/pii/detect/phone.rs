@@ -29,7 +29,8 @@ pub(super) fn is_phone(number: &Number, setting: &Setting) -> bool {
     }
     let dialled = before.leads(Cue::Dial);
     let placed = before.names(Cue::Place) || setting.after == Cue::Place;
-    let mentioned = matches!(before.nearest, Cue::Phone | Cue::Dial);
+    let mentioned =
+        matches!(before.nearest, Cue::Phone | Cue::Dial) && (dialled || !before.assigned);
     if named {
         !(digits.len() == 13 && is_timestamp(digits) && number.sizes().len() == 1)
     } else if number.sizes().len() == 1 {
@@ -67,7 +68,11 @@ fn is_international(number: &Number, called: bool) -> bool {
             .count()
             == 1;
     let amount = digits.ends_with(b"00000") || is_in_thousands(number) && len < 10;
-    let shortest = if sizes.len() == 1 { 10 } else { 8 };
+    let shortest = match (sizes, usual) {
+        ([_], Some(10)) => 10,
+        ([_], _) => 11,
+        _ => 8,
+    };
     match digits[0] {
         b'0' => false,
         b'1' | b'7' => len == 11 && !amount && (!decimal || sizes == [1, 10]),
@@ -119,7 +124,7 @@ fn is_north_american(number: &Number, setting: &Setting) -> bool {
             && !setting.crowded
             && !is_round(number)
     } else {
-        number.joints() != b" ."
+        number.joints() != b" ." && !(is_round(number) && digits[digits.len() - 10] < b'2')
     }
 }
 
@@ -153,6 +158,12 @@ fn is_dialable(digits: &[u8]) -> bool {
         (digits[0], digits.len()),
         (b'0', 10..=12) | (b'1', 11) | (b'2'..=b'9', 10)
     ) && !digits.ends_with(b"00000")
+        && !is_near_power_of_two(value(digits))
+}
+
+/// Limits and bit masks, such as 2147483647.
+fn is_near_power_of_two(value: u64) -> bool {
+    value.is_power_of_two() || (value + 1).is_power_of_two()
 }
 
 /// Unix time in seconds or milliseconds from 2011 to 2033, or `YYYYMMDD` and perhaps a time.

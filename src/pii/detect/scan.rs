@@ -87,9 +87,18 @@ impl Text<'_> {
     }
 
     /// The first position from `from` on whose byte passes `test`.
-    pub fn next(self, from: usize, test: impl Fn(u8) -> bool) -> Option<usize> {
+    fn next(self, from: usize, test: impl Fn(u8) -> bool) -> Option<usize> {
         let rest = self.text.as_bytes().get(from..)?;
         rest.iter().position(|&byte| test(byte)).map(|n| from + n)
+    }
+
+    /// As [`next`](Self::next), for bytes that are far apart: whole blocks are tested without
+    /// branches, which the compiler turns into vector instructions.
+    pub fn seek(self, mut from: usize, test: impl Fn(u8) -> bool) -> Option<usize> {
+        let (blocks, _) = self.text.as_bytes().get(from..)?.as_chunks::<32>();
+        let misses = |block: &&[u8; 32]| !block.iter().fold(false, |any, &byte| any | test(byte));
+        from += 32 * blocks.iter().take_while(misses).count();
+        self.next(from, test)
     }
 
     /// The end of the run of bytes from `from` that pass `test`.

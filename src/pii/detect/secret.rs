@@ -85,13 +85,14 @@ fn next_long_word(text: Text, mut from: usize) -> Option<Range<usize>> {
 /// The word as a secret, if it follows a name such as `api_key =` or `Bearer`.
 fn named_value(text: Text, word: Range<usize>) -> Option<Range<usize>> {
     let value = text.text[word.clone()].trim_end_matches('.');
-    let is_call = text.at(word.end) == b'(';
+    let in_call = text.at(word.end) == b'(' || text.before(word.start, 1) == b'(';
     let is_path = ["//", "./", "../", "~/"]
         .iter()
         .any(|start| value.starts_with(start));
     let random = looks_random(value);
-    if is_call
+    if in_call
         || is_path
+        || is_identifier(value)
         || value.starts_with("0x")
         || !random && !value.contains(|c: char| c.is_ascii_digit())
     {
@@ -101,6 +102,15 @@ fn named_value(text: Text, word: Range<usize>) -> Option<Range<usize>> {
     let secret = before.names(Cue::Scheme) && (random || value.len() >= MIN_KEY)
         || before.names(Cue::Secret) && random && value.len() >= MIN_KEY;
     secret.then(|| word.start..text.run_end(word.start + value.len(), |byte| byte == b'='))
+}
+
+/// A constant or a type, such as `TLS13_CHACHA20_SHA256` or `Ed25519PrivateKey`.
+fn is_identifier(value: &str) -> bool {
+    let constant = value.matches('_').count() > 1 && !value.contains(char::is_lowercase);
+    constant
+        || ["Key", "Token", "Secret"]
+            .iter()
+            .any(|noun| value.ends_with(noun))
 }
 
 /// Whether some stretch of `value` mixes digits or cases as names and words do not.

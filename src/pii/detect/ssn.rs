@@ -27,6 +27,6 @@ pub(super) fn is_ssn(number: &Number, setting: &Setting) -> bool {
     } else if number.sizes() == [3, 2, 4] && number.joined_by(b'-') {
         before.has(Cue::Ssn) && value(digits) != 0 || issuable && !before.is_other_number()
     } else {
-        issuable && before.nearest == Cue::Ssn && !setting.crowded
+        issuable && before.nearest == Cue::Ssn && !before.assigned && !setting.crowded
     }
 }

@@ -17,7 +17,7 @@ const WEBHOOKS: [&str; 6] = [
 
 pub(super) fn find(text: Text, found: &mut Found) {
     let mut from = 0;
-    while let Some(colon) = text.next(from, |byte| byte == b':') {
+    while let Some(colon) = text.seek(from, |byte| byte == b':') {
         from = colon + 1;
         if !text.text[from..].starts_with("//") {
             continue;

@@ -30,6 +30,7 @@ fn versions_are_kept() {
         "pkg==14.8.0.76, lib-12.1.0.2.jar, 12.1.0.2-beta",
         "section 12.3.1.2; OID 1.3.6.1.4.1.311",
         "mobile 10.0.19041.1234",
+        "Oracle 19.3.0.0, updated to 10.2.0.4",
     ]);
 }
 
@@ -58,7 +59,7 @@ fn quantities_are_kept() {
         "1 250 000 mobile users, +12 500 000, +1000000000",
         "at +37.7749295, -122.4194155",
         "layers 256 512 1024; draw 03 14 22 35 41",
-        "call 500-1000 people",
+        "call 500-1000 people; steps 100-200-3000",
     ]);
 }
 
@@ -67,6 +68,9 @@ fn code_is_kept() {
     assert_clean(&[
         "bind 0.0.0.0, 127.0.0.1:8080 or [::1]; mask 255.255.255.0",
         "std::vec::Vec, dead::beef, rows[2000::2], 00:1a:2b:3c:4d:5e, 12:30:45",
+        "E_CALL_FAILED: i32 = 2147467259; RING = 2147483648; up to +2147483647",
+        "mantissa -4111111111111111",
+        "private_key: Ed25519PrivateKey = with_secret(TLS13_CHACHA20_SHA256)",
         "logo@2x.png react@18.2.0 @app.route x@self.weight getty@tty1.service",
         "git clone git@github.com:org/repo.git; ssh deploy@prod.example.com",
         "token = fetchOAuth2AccessToken(); api_key = process.env.OPENAI_API_KEY",
