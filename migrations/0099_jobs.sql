@@ -1,0 +1,20 @@
+-- The one thing the gateway may learn across orgs: which of them have background work waiting.
+CREATE FUNCTION due_work() RETURNS TABLE (org_id uuid, job text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    -- Hops from org to org along the index, so a long outbox costs no more than a short one.
+    WITH RECURSIVE first_due AS (
+        (SELECT e.org_id, e.due_at FROM memory_events e WHERE e.due_at > '-infinity' ORDER BY 1, 2 LIMIT 1)
+        UNION ALL
+        SELECT n.* FROM first_due f, LATERAL (
+            SELECT e.org_id, e.due_at FROM memory_events e
+            WHERE e.org_id > f.org_id AND e.due_at > '-infinity' ORDER BY 1, 2 LIMIT 1) n
+    )
+    SELECT f.org_id, 'outbox' FROM first_due f WHERE f.due_at <= now();
+
+    RETURN QUERY
+    SELECT DISTINCT m.org_id, 'expiry' FROM memories m WHERE m.expires_at <= now();
+END $$;
+REVOKE ALL ON FUNCTION due_work FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION due_work TO app_user;

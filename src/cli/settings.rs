@@ -1,0 +1,145 @@
+//! Settings that several commands share. Each is a flag and a `MEMWARD_*` variable.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use tracing::level_filters::LevelFilter;
+
+use super::{dev_file::DevFile, logging};
+use crate::{
+    embed::{Embedder, ModelInfo, RemoteSettings},
+    migrations,
+    tenant::{SecretKeys, Tenancy, TenancySettings},
+};
+
+/// Where an operator's command finds the database.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Database")]
+pub struct Database {
+    /// Postgres URL of the tables' owner [default: that of `memward dev`, if no URL is given]
+    #[arg(
+        long,
+        env = "MEMWARD_ADMIN_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub admin_database_url: Option<String>,
+    /// Postgres URL of the gateway's login
+    #[arg(
+        long,
+        env = "MEMWARD_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub database_url: Option<String>,
+}
+
+impl Database {
+    /// The owner's URL. The dev stack's is used only when no URL at all was given.
+    pub fn admin_url(&self) -> anyhow::Result<String> {
+        match (&self.admin_database_url, &self.database_url) {
+            (Some(url), _) => Ok(url.clone()),
+            (None, Some(_)) => {
+                bail!("this command needs the tables' owner: set MEMWARD_ADMIN_DATABASE_URL")
+            }
+            (None, None) => DevFile::read()?.map(|dev| dev.admin_database_url).context(
+                "no database to use: set MEMWARD_ADMIN_DATABASE_URL, or start `memward dev`",
+            ),
+        }
+    }
+
+    /// The way into orgs, through the hook, which either login can take.
+    pub async fn tenancy(&self) -> anyhow::Result<Tenancy> {
+        logging::start(LevelFilter::WARN, logging::Format::Text);
+        let database_url = match (&self.admin_database_url, &self.database_url) {
+            (None, Some(url)) => url.clone(),
+            _ => self.admin_url()?,
+        };
+        let settings = TenancySettings {
+            database_url,
+            pool_size: 1,
+            redis_url: None,
+            secret_keys: SecretKeys::default(),
+        };
+        let tenancy = Tenancy::open(settings, Arc::default()).await?;
+        migrations::check_applied(&tenancy.inspect().await?.migrations)?;
+        Ok(tenancy)
+    }
+}
+
+/// Which model makes the vectors.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Embedder")]
+pub struct Embedding {
+    /// An OpenAI-compatible endpoint, such as https://host/v1 [default: the built-in all-MiniLM-L6-v2]
+    #[arg(long, env = "MEMWARD_EMBEDDING_URL", hide_env_values = true, value_name = "URL", requires_all = ["embedding_model", "embedding_dimension"])]
+    embedding_url: Option<String>,
+    /// The endpoint's model
+    #[arg(
+        long,
+        env = "MEMWARD_EMBEDDING_MODEL",
+        value_name = "NAME",
+        requires = "embedding_url"
+    )]
+    embedding_model: Option<String>,
+    /// The length of that model's vectors, at most 4000
+    #[arg(long, env = "MEMWARD_EMBEDDING_DIMENSION", value_name = "N", requires = "embedding_url", value_parser = clap::value_parser!(u16).range(1..=4000))]
+    embedding_dimension: Option<u16>,
+    /// The endpoint's API key
+    #[arg(
+        long,
+        env = "MEMWARD_EMBEDDING_KEY",
+        hide_env_values = true,
+        value_name = "KEY",
+        requires = "embedding_url"
+    )]
+    embedding_key: Option<String>,
+    /// Seconds to wait for each of three attempts
+    #[arg(long, env = "MEMWARD_EMBEDDING_TIMEOUT", value_name = "SECONDS", default_value_t = 8, value_parser = clap::value_parser!(u64).range(1..=600))]
+    embedding_timeout: u64,
+    /// Where downloads are kept [default: memward in your cache folder]
+    #[arg(long, env = "MEMWARD_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+impl Embedding {
+    pub fn model(&self) -> ModelInfo {
+        ModelInfo {
+            name: self
+                .embedding_model
+                .clone()
+                .unwrap_or_else(|| Embedder::BUILTIN_MODEL.into()),
+            dimension: self
+                .embedding_dimension
+                .map_or(Embedder::BUILTIN_DIMENSION, usize::from),
+        }
+    }
+
+    pub fn cache_dir(&self) -> anyhow::Result<PathBuf> {
+        let default = || Some(dirs::cache_dir()?.join("memward"));
+        Ok(std::path::absolute(
+            self.cache_dir
+                .clone()
+                .or_else(default)
+                .context("you have no cache folder: set MEMWARD_CACHE_DIR")?,
+        )?)
+    }
+
+    /// Downloads the built-in model if that is the one and it is missing.
+    pub async fn embedder(&self) -> anyhow::Result<Embedder> {
+        let ModelInfo {
+            name: model,
+            dimension,
+        } = self.model();
+        let Some(url) = &self.embedding_url else {
+            return Embedder::builtin(&self.cache_dir()?.join("models").join(model)).await;
+        };
+        Embedder::remote(RemoteSettings {
+            url: url.parse().context("MEMWARD_EMBEDDING_URL is not a URL")?,
+            model,
+            dimension,
+            api_key: self.embedding_key.clone(),
+            timeout: Duration::from_secs(self.embedding_timeout),
+        })
+    }
+}

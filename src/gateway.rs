@@ -1,0 +1,105 @@
+//! Puts the parts together into a running gateway.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use axum::Router;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    access::{Caller, Services},
+    embed::Embedder,
+    http,
+    jobs::Jobs,
+    metrics::Metrics,
+    migrations,
+    tenant::{Tenancy, TenancySettings},
+};
+
+/// A gateway whose database has been checked.
+pub struct Gateway {
+    pub tenancy: Tenancy,
+    pub services: Arc<Services>,
+}
+
+impl Gateway {
+    /// Connects, and refuses a database that it could not serve correctly.
+    pub async fn open(settings: TenancySettings, embedder: Embedder) -> anyhow::Result<Self> {
+        let metrics = Arc::new(Metrics::default());
+        let tenancy = Tenancy::open(settings, metrics.clone()).await?;
+        let found = tenancy.inspect().await?;
+        migrations::check_applied(&found.migrations)?;
+        let (recorded, configured) = (found.model, embedder.model());
+        let recorded = recorded.ok_or_else(|| {
+            anyhow::anyhow!("this database records no embedding model; run `memward migrate`")
+        })?;
+        ensure!(
+            recorded == *configured,
+            "this database's vectors come from {} ({} dimensions), but the gateway is set to use {} ({}); \
+             go back to that model, or switch with `memward reembed`",
+            recorded.name,
+            recorded.dimension,
+            configured.name,
+            configured.dimension,
+        );
+        if found.privileged_login {
+            tracing::warn!(
+                "the database login is a superuser or owner; tenants are still isolated, because every \
+                 transaction drops to app_user, but a login that can only become app_user is safer"
+            );
+        }
+        Ok(Self {
+            tenancy,
+            services: Arc::new(Services { embedder, metrics }),
+        })
+    }
+
+    pub fn router(&self) -> Router {
+        http::router(self.tenancy.clone(), self.services.clone())
+    }
+
+    pub fn jobs(&self) -> Jobs {
+        Jobs {
+            tenancy: self.tenancy.clone(),
+            services: self.services.clone(),
+        }
+    }
+
+    /// Acts inside an org with no credential.
+    pub fn system(&self, org: uuid::Uuid) -> Caller {
+        Caller {
+            tenant: self.tenancy.system(org),
+            services: self.services.clone(),
+        }
+    }
+
+    /// Serves and does background work until `stop`, then finishes the requests in flight.
+    pub async fn run(
+        self,
+        listener: TcpListener,
+        metrics_listener: Option<TcpListener>,
+        stop: CancellationToken,
+    ) {
+        let metrics = async {
+            if let Some(listener) = metrics_listener {
+                http::serve(
+                    listener,
+                    http::metrics_router(self.services.metrics.clone()),
+                    stop.clone(),
+                )
+                .await;
+            }
+        };
+        let jobs = tokio::spawn(self.jobs().run(stop.clone()));
+        let (_, _, jobs) = tokio::join!(
+            http::serve(listener, self.router(), stop.clone()),
+            metrics,
+            jobs
+        );
+        if jobs.is_err() {
+            tracing::error!("the background jobs had stopped early");
+        }
+        self.tenancy.close().await;
+    }
+}

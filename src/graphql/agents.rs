@@ -1,0 +1,233 @@
+//! Agents and actors.
+
+use std::sync::Arc;
+
+use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
+use uuid::Uuid;
+
+use super::{
+    Access,
+    connection::{Paged, connection},
+    scalars::{self, Time},
+};
+use crate::{
+    access::can,
+    error::{Code, Error, Result},
+    memory::{View, agents},
+    page::{self, Page, Window},
+};
+
+pub struct Agent {
+    id: Uuid,
+    /// Loaded when it is first needed, if the id is all that is known.
+    row: Option<Arc<agents::Agent>>,
+    view: View,
+}
+
+impl Agent {
+    pub(super) fn by_id(view: &View, id: Uuid) -> Self {
+        Self {
+            id,
+            row: None,
+            view: view.clone(),
+        }
+    }
+
+    fn new(view: &View, row: impl Into<Arc<agents::Agent>>) -> Self {
+        let row = row.into();
+        Self {
+            id: row.id,
+            row: Some(row),
+            view: view.clone(),
+        }
+    }
+
+    async fn row(&self) -> Result<Arc<agents::Agent>> {
+        match &self.row {
+            Some(row) => Ok(row.clone()),
+            None => self
+                .view
+                .permit::<can::SeeAgents>()?
+                .agent(self.id)
+                .await?
+                .ok_or_else(Error::agent_not_authorized),
+        }
+    }
+}
+
+/// An owner of memories inside an org. Every search is within one agent.
+#[Object]
+impl Agent {
+    /// The agent's id.
+    pub(super) async fn id(&self) -> ID {
+        self.id.into()
+    }
+
+    /// Unique in the org, and matched exactly.
+    async fn name(&self) -> Result<String> {
+        Ok(self.row().await?.name.clone())
+    }
+
+    /// When the agent was made.
+    async fn created_at(&self) -> Result<Time> {
+        Ok(Time(self.row().await?.created_at))
+    }
+
+    /// How many of its active memories the caller may see.
+    async fn memory_count(&self) -> Option<Result<i64>> {
+        Some(async { self.view.permit::<can::Read>()?.memory_count(self.id).await }.await)
+    }
+}
+
+impl Paged for Agent {
+    fn cursor(&self) -> String {
+        page::cursor(&self.id)
+    }
+}
+
+pub struct AgentConnection {
+    page: Page<Agent>,
+}
+
+connection! {
+    /// A page of agents.
+    AgentConnection, AgentEdge, Agent {}
+}
+
+/// An end user of the org's product.
+#[derive(SimpleObject)]
+pub struct Actor {
+    /// The id that the org knows the user by.
+    id: String,
+    /// How many active memories are private to the user.
+    memory_count: i64,
+}
+
+impl Paged for Actor {
+    fn cursor(&self) -> String {
+        page::cursor(&self.id)
+    }
+}
+
+pub struct ActorConnection {
+    page: Page<Actor>,
+}
+
+connection! {
+    /// A page of actors.
+    ActorConnection, ActorEdge, Actor {}
+}
+
+#[derive(Default)]
+pub struct AgentQuery;
+
+#[Object]
+impl AgentQuery {
+    /// One agent, by id or by name. Null if the caller has no such agent.
+    async fn agent(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The agent's id.")] id: Option<ID>,
+        #[graphql(desc = "The agent's exact name.")] name: Option<String>,
+    ) -> Result<Option<Agent>> {
+        let permit = ctx.view().permit::<can::SeeAgents>()?;
+        let found = match (id, name) {
+            (Some(id), None) => permit.agent(scalars::lookup(&id)).await?,
+            (None, Some(name)) => permit.agent_named(&name).await?,
+            _ => return Err(Code::BadInput.error("id, name: give exactly one")),
+        };
+        Ok(found.map(|row| Agent::new(&permit, row)))
+    }
+
+    /// The agents that the caller can reach, oldest first.
+    async fn agents(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Page size, at most 100. 20 when left out.")] first: Option<i32>,
+        #[graphql(desc = "Start after this cursor.")] after: Option<String>,
+        #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
+        #[graphql(desc = "End before this cursor.")] before: Option<String>,
+    ) -> Result<Option<AgentConnection>> {
+        let permit = ctx.view().permit::<can::SeeAgents>()?;
+        let page = permit
+            .agents(&Window::parse(first, after, last, before)?)
+            .await?;
+        Ok(Some(AgentConnection {
+            page: page.map(|row| Agent::new(&permit, row)),
+        }))
+    }
+
+    /// The end users who have active memories, in the order of their ids.
+    async fn actors(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Count only this agent's memories.")] agent_id: Option<ID>,
+        #[graphql(desc = "Page size, at most 100. 20 when left out.")] first: Option<i32>,
+        #[graphql(desc = "Start after this cursor.")] after: Option<String>,
+        #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
+        #[graphql(desc = "End before this cursor.")] before: Option<String>,
+    ) -> Result<Option<ActorConnection>> {
+        let reader = ctx.reader()?;
+        let page = reader
+            .actors(
+                scalars::optional_uuid("agentId", agent_id)?,
+                &Window::parse(first, after, last, before)?,
+            )
+            .await?;
+        Ok(Some(ActorConnection {
+            page: page.map(|actor| Actor {
+                id: actor.id,
+                memory_count: actor.memory_count,
+            }),
+        }))
+    }
+}
+
+/// A new agent.
+#[derive(InputObject)]
+struct CreateAgentInput {
+    /// Unique in the org; at most 256 bytes.
+    name: String,
+}
+
+/// A new name for an agent.
+#[derive(InputObject)]
+struct RenameAgentInput {
+    /// The agent to rename.
+    id: ID,
+    /// Unique in the org; at most 256 bytes.
+    name: String,
+}
+
+#[derive(Default)]
+pub struct AgentMutation;
+
+#[Object]
+impl AgentMutation {
+    /// Makes an agent. `CONFLICT` if the name is taken.
+    async fn create_agent(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The agent.")] input: CreateAgentInput,
+    ) -> Result<Option<Agent>> {
+        let row = ctx
+            .view()
+            .act::<can::ManageAgents>()?
+            .create_agent(&input.name)
+            .await?;
+        Ok(Some(Agent::new(&ctx.view().later(), row)))
+    }
+
+    /// Renames an agent. Its id and its memories stay as they are.
+    async fn rename_agent(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The change.")] input: RenameAgentInput,
+    ) -> Result<Option<Agent>> {
+        let permit = ctx.view().act::<can::ManageAgents>()?;
+        let row = permit
+            .rename_agent(scalars::uuid("id", &input.id)?, &input.name)
+            .await?;
+        Ok(Some(Agent::new(&ctx.view().later(), row)))
+    }
+}

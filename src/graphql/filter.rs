@@ -1,0 +1,76 @@
+//! The filter that lists and searches share.
+
+use async_graphql::{InputObject, MaybeUndefined};
+
+use super::scalars::{self, Json, Time};
+use crate::{
+    error::Result,
+    memory::{
+        Category, Status,
+        filter::{Condition, Filter},
+    },
+};
+
+/// Means the same in `memories` and in `search`. Every part that is given must hold.
+#[derive(InputObject, Default)]
+pub struct MemoryFilter {
+    /// Only memories private to this end user. To act for a user, and see shared memories too, send the `Memward-Actor` header.
+    actor_id: MaybeUndefined<String>,
+    /// Only memories from this conversation.
+    session_id: Option<String>,
+    /// Has any of these among its labels.
+    categories: Option<Vec<Category>>,
+    /// Has all of these tags.
+    tags: Option<Vec<String>>,
+    /// Every condition holds. At most 16.
+    metadata: Option<Vec<MetadataCondition>>,
+    /// Observed at or after this time.
+    observed_after: Option<Time>,
+    /// Observed before this time.
+    observed_before: Option<Time>,
+    /// ACTIVE, SUPERSEDED or both. ACTIVE when left out.
+    statuses: Option<Vec<Status>>,
+    /// Read memories as they were stored at this time. What has since been forgotten or has expired stays gone.
+    as_of: Option<Time>,
+}
+
+/// Compares within one JSON type; a value of another type does not match.
+#[derive(InputObject)]
+struct MetadataCondition {
+    /// A top-level key of the metadata.
+    key: String,
+    /// Equal to this value.
+    eq: MaybeUndefined<Json>,
+    /// At least this number or string. Strings compare by code point.
+    gte: Option<Json>,
+    /// At most this number or string.
+    lte: Option<Json>,
+}
+
+/// The filter that an optional argument stands for.
+pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
+    let filter = filter.unwrap_or_default();
+    let condition = |given: MetadataCondition| Condition {
+        key: given.key,
+        eq: Option::<Option<Json>>::from(given.eq)
+            .map(|eq| eq.map(|json| json.0).unwrap_or_default()),
+        gte: given.gte.map(|json| json.0),
+        lte: given.lte.map(|json| json.0),
+    };
+    Ok(Filter {
+        actor: scalars::actor("filter.actorId", filter.actor_id)?,
+        session_id: filter.session_id,
+        categories: filter.categories,
+        tags: filter.tags.unwrap_or_default(),
+        metadata: filter
+            .metadata
+            .into_iter()
+            .flatten()
+            .map(condition)
+            .collect(),
+        observed_after: filter.observed_after.map(|time| time.0),
+        observed_before: filter.observed_before.map(|time| time.0),
+        statuses: filter.statuses,
+        as_of: filter.as_of.map(|time| time.0),
+    })
+}

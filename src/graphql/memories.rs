@@ -1,0 +1,113 @@
+//! Reading memories by id, by page and by heat.
+
+use async_graphql::{Context, ID, Object};
+use uuid::Uuid;
+
+use super::{
+    Access,
+    connection::connection,
+    filter::{self, MemoryFilter},
+    memory::Memory,
+    scalars::{self, Time},
+};
+use crate::{
+    error::Result,
+    memory::{Reader, filter::Filter},
+    page::{self, Page, Window},
+};
+
+/// How many items a ranked list has when the caller names no size.
+pub(super) const DEFAULT_TOP: usize = 10;
+
+pub struct MemoryConnection {
+    page: Page<Memory>,
+    reader: Reader,
+    agent: Option<Uuid>,
+    filter: Filter,
+}
+
+connection! {
+    /// A page of memories.
+    MemoryConnection, MemoryEdge, Memory {
+        /// How many memories match, on all pages together.
+        async fn total_count(&self) -> Result<i64> {
+            self.reader.count(self.agent, &self.filter).await
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct MemoryQuery;
+
+#[Object]
+impl MemoryQuery {
+    /// An active or superseded memory. Null, with no error, both for an id that does not exist and for one the caller may not see.
+    async fn memory(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The memory's id.")] id: ID,
+        #[graphql(desc = "Read it as it was at this time.")] as_of: Option<Time>,
+    ) -> Result<Option<Memory>> {
+        let (reader, id) = (ctx.reader()?, scalars::lookup(&id));
+        let found = match as_of {
+            Some(Time(time)) => reader.memory_as_of(id, time).await?,
+            None => reader.memory(id).await?,
+        };
+        Ok(found.map(|shown| Memory::new(&reader, shown)))
+    }
+
+    /// Memories by the time they were stored, newest first.
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "each is an argument of the field"
+    )]
+    async fn memories(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Only this agent's. All that the caller can reach when left out.")]
+        agent_id: Option<ID>,
+        #[graphql(desc = "Which memories. The active ones when left out.")] filter: Option<
+            MemoryFilter,
+        >,
+        #[graphql(desc = "Page size, at most 100. 20 when left out.")] first: Option<i32>,
+        #[graphql(desc = "Start after this cursor.")] after: Option<String>,
+        #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
+        #[graphql(desc = "End before this cursor.")] before: Option<String>,
+    ) -> Result<Option<MemoryConnection>> {
+        let reader = ctx.reader()?;
+        let (agent, filter) = (
+            scalars::optional_uuid("agentId", agent_id)?,
+            filter::read(filter)?,
+        );
+        let page = reader
+            .list(agent, &filter, &Window::parse(first, after, last, before)?)
+            .await?;
+        Ok(Some(MemoryConnection {
+            page: page.map(|shown| Memory::new(&reader, shown)),
+            reader,
+            agent,
+            filter,
+        }))
+    }
+
+    /// What an agent should have at hand: its active memories by recency, usefulness and confidence.
+    async fn hot_memories(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The agent.")] agent_id: ID,
+        #[graphql(desc = "At most 100. 10 when left out.")] first: Option<i32>,
+    ) -> Result<Option<Vec<Memory>>> {
+        let reader = ctx.reader()?;
+        let hot = reader
+            .hot(
+                scalars::uuid("agentId", &agent_id)?,
+                page::size("first", first, DEFAULT_TOP)?,
+            )
+            .await?;
+        Ok(Some(
+            hot.into_iter()
+                .map(|shown| Memory::new(&reader, shown))
+                .collect(),
+        ))
+    }
+}

@@ -1,0 +1,269 @@
+//! The `Memory` type and its edges.
+
+use async_graphql::{ID, Object, SimpleObject};
+
+use super::{
+    agents::Agent,
+    connection::Paged,
+    scalars::{Json, Time},
+};
+use crate::{
+    access::can,
+    error::Result,
+    memory::{
+        self, Category, Label, Reader, Shown, Status, View, list::Place, relationships::Kind,
+    },
+    page,
+};
+
+/// Holds a [`Shown`], so whatever text it serves has passed the guard. Each time that text is
+/// served it counts against the request's budget, because aliases could repeat it without end.
+#[derive(Clone)]
+pub struct Memory {
+    shown: Shown,
+    /// An error if the caller may know only the id.
+    readable: Result<()>,
+    view: View,
+}
+
+impl Memory {
+    /// A memory that a read returned, or that holds only what the caller has just sent.
+    pub(super) fn new(view: &View, shown: Shown) -> Self {
+        Self {
+            shown,
+            readable: Ok(()),
+            view: view.clone(),
+        }
+    }
+
+    /// A stored memory that a mutation touched. Without `memory:read`, only its id shows.
+    pub(super) fn touched(view: &View, shown: Shown) -> Self {
+        Self {
+            shown,
+            readable: view.permit::<can::Read>().map(drop),
+            view: view.clone(),
+        }
+    }
+
+    fn body(&self) -> Result<&memory::Memory> {
+        self.readable.clone().map(|()| &**self.shown)
+    }
+
+    fn reader(&self) -> Result<Reader> {
+        self.view.permit()
+    }
+}
+
+impl Paged for Memory {
+    fn cursor(&self) -> String {
+        page::cursor(&Place::from(&**self.shown))
+    }
+}
+
+/// Something that an agent remembers.
+#[Object]
+impl Memory {
+    /// The same through every revision.
+    pub(super) async fn id(&self) -> ID {
+        self.shown.id.into()
+    }
+
+    /// The agent that it belongs to.
+    async fn agent(&self) -> Result<Agent> {
+        Ok(Agent::by_id(&self.view, self.body()?.agent_id))
+    }
+
+    /// The end user it is private to. Null: shared by all users of the agent.
+    async fn actor_id(&self) -> Option<Result<&str>> {
+        self.body().map(|body| body.actor_id.as_deref()).transpose()
+    }
+
+    /// The conversation it came from.
+    async fn session_id(&self) -> Option<Result<&str>> {
+        self.body()
+            .map(|body| body.session_id.as_deref())
+            .transpose()
+    }
+
+    /// The text, with personal data replaced as the org's policy says.
+    async fn content(&self) -> Result<&str> {
+        let content = &self.body()?.text.content;
+        self.view.spend(content.len()).map(|()| content.as_str())
+    }
+
+    /// The most confident of its labels.
+    async fn category(&self) -> Result<Category> {
+        Ok(self.body()?.category())
+    }
+
+    /// One to five categories, most confident first.
+    async fn labels(&self) -> Result<&[Label]> {
+        Ok(&self.body()?.labels)
+    }
+
+    /// Where it is in its life.
+    async fn status(&self) -> Result<Status> {
+        Ok(self.body()?.status)
+    }
+
+    /// In the order given.
+    async fn tags(&self) -> Result<&[String]> {
+        let tags = &self.body()?.text.tags;
+        self.view
+            .spend(tags.iter().map(|tag| tag.len() + 32).sum())
+            .map(|()| tags.as_slice())
+    }
+
+    /// The JSON object that was stored with it.
+    async fn metadata(&self) -> Result<Json> {
+        let text = &self.body()?.text;
+        self.view
+            .spend(text.metadata_size())
+            .map(|()| Json(text.metadata.clone()))
+    }
+
+    /// Categories that were redacted on write, spelled as in the placeholders.
+    async fn redactions(&self) -> Result<&[String]> {
+        Ok(&self.body()?.redactions)
+    }
+
+    /// Starts at 1, and rises with each change to its content, tags, metadata or labels.
+    async fn revision(&self) -> Result<i32> {
+        Ok(self.body()?.revision)
+    }
+
+    /// When the thing it tells of was seen. The time of the write, unless the writer gave one.
+    async fn observed_at(&self) -> Result<Time> {
+        Ok(Time(self.body()?.observed_at))
+    }
+
+    /// When it was stored.
+    async fn created_at(&self) -> Result<Time> {
+        Ok(Time(self.body()?.created_at))
+    }
+
+    /// When this revision began.
+    async fn updated_at(&self) -> Result<Time> {
+        Ok(Time(self.body()?.updated_at))
+    }
+
+    /// When it vanishes. Null: it lasts.
+    async fn expires_at(&self) -> Option<Result<Time>> {
+        self.body()
+            .map(|body| body.expires_at.map(Time))
+            .transpose()
+    }
+
+    /// When another memory replaced it.
+    async fn superseded_at(&self) -> Option<Result<Time>> {
+        self.body()
+            .map(|body| body.superseded_at.map(Time))
+            .transpose()
+    }
+
+    /// Edges in both directions whose other end the caller may see, newest first.
+    async fn relationships(
+        &self,
+        #[graphql(desc = "At most 100. 20 when left out.")] first: Option<i32>,
+    ) -> Result<Vec<Relationship>> {
+        let edges = self
+            .reader()?
+            .relationships(
+                self.shown.id,
+                page::size("first", first, page::DEFAULT_SIZE)?,
+            )
+            .await?;
+        let ends = edges.into_iter().map(|edge| {
+            let (own, other) = (self.clone(), Self::new(&self.view, edge.other));
+            let (source, target) = if edge.outgoing {
+                (own, other)
+            } else {
+                (other, own)
+            };
+            Relationship {
+                kind: edge.kind,
+                source,
+                target,
+            }
+        });
+        Ok(ends.collect())
+    }
+
+    /// What it said before this revision, newest first.
+    async fn history(
+        &self,
+        #[graphql(desc = "At most 100. 20 when left out.")] first: Option<i32>,
+        #[graphql(desc = "Only revisions with a lower number, for reading further back.")]
+        before_revision: Option<i32>,
+    ) -> Result<Vec<MemoryRevision>> {
+        let past = self
+            .reader()?
+            .history(
+                &self.shown,
+                before_revision,
+                page::size("first", first, page::DEFAULT_SIZE)?,
+            )
+            .await?;
+        Ok(past
+            .into_iter()
+            .map(|shown| MemoryRevision(Self::new(&self.view, shown)))
+            .collect())
+    }
+}
+
+/// A directed edge between two memories.
+#[derive(SimpleObject)]
+pub struct Relationship {
+    /// How the source stands to the target.
+    pub kind: Kind,
+    /// Where the edge starts.
+    pub source: Memory,
+    /// Where the edge ends.
+    pub target: Memory,
+}
+
+pub struct MemoryRevision(Memory);
+
+/// What a memory said for a time.
+#[Object]
+impl MemoryRevision {
+    /// Its number, from 1.
+    async fn revision(&self) -> i32 {
+        self.0.shown.revision
+    }
+
+    /// The text at that time.
+    async fn content(&self, ctx: &async_graphql::Context<'_>) -> Result<&str> {
+        self.0.content(ctx).await
+    }
+
+    /// The tags at that time.
+    async fn tags(&self, ctx: &async_graphql::Context<'_>) -> Result<&[String]> {
+        self.0.tags(ctx).await
+    }
+
+    /// The metadata at that time.
+    async fn metadata(&self, ctx: &async_graphql::Context<'_>) -> Result<Json> {
+        self.0.metadata(ctx).await
+    }
+
+    /// The labels at that time, most confident first.
+    async fn labels(&self) -> &[Label] {
+        &self.0.shown.labels
+    }
+
+    /// When it began to hold.
+    async fn valid_from(&self) -> Time {
+        Time(self.0.shown.updated_at)
+    }
+
+    /// When the next revision replaced it.
+    async fn valid_until(&self) -> Time {
+        Time(
+            self.0
+                .shown
+                .superseded_at
+                .unwrap_or(self.0.shown.updated_at),
+        )
+    }
+}

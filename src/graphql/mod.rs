@@ -1,0 +1,90 @@
+//! The schema: types and thin resolvers, a file per subject.
+//!
+//! A resolver's context holds one [`View`] and nothing else that reaches data. A view gives out
+//! permits, and every use case is a method on a permit.
+
+mod agents;
+mod connection;
+mod errors;
+mod filter;
+mod memories;
+mod memory;
+mod root;
+mod scalars;
+mod search;
+mod viewer;
+mod writes;
+
+use async_graphql::{Context, EmptySubscription, MergedObject, SDLExportOptions};
+
+use self::root::Root;
+pub use self::{
+    errors::{finish_errors, refusal},
+    root::Deadline,
+    scalars::InexactNumbers,
+};
+use crate::{
+    error::Result,
+    memory::{Reader, View, Writer},
+    page,
+};
+
+/// Reads. All the fields of one operation see one snapshot.
+#[derive(MergedObject, Default)]
+pub struct Query(
+    viewer::ViewerQuery,
+    agents::AgentQuery,
+    memories::MemoryQuery,
+    search::SearchQuery,
+    writes::WriteQuery,
+);
+
+/// Writes. Each field is a transaction of its own, committed before its result is sent.
+#[derive(MergedObject, Default)]
+pub struct Mutation(agents::AgentMutation, writes::WriteMutation);
+
+pub type Schema = async_graphql::Schema<Root<Query>, Root<Mutation>, EmptySubscription>;
+
+/// Builds the schema. It needs no services: each request brings its own.
+pub fn schema() -> Schema {
+    Schema::build(Root::default(), Root::default(), EmptySubscription).finish()
+}
+
+/// The schema as it is committed in `schema/schema.graphql`.
+pub fn sdl() -> String {
+    schema().sdl_with_options(
+        SDLExportOptions::new()
+            .prefer_single_line_descriptions()
+            .use_space_ident(),
+    )
+}
+
+/// How many items a field returns when it is given no size, for pricing a request.
+pub fn page_size(field: &str) -> Option<u32> {
+    let size = match field {
+        "agents" | "actors" | "memories" | "relationships" | "history" => page::DEFAULT_SIZE,
+        "search" | "hotMemories" => memories::DEFAULT_TOP,
+        "rememberMany" | "previewWrites" => page::MAX_ITEMS,
+        _ => return None,
+    };
+    Some(size as u32)
+}
+
+/// What a root resolver starts from.
+trait Access {
+    fn view(&self) -> &View;
+
+    fn reader(&self) -> Result<Reader> {
+        self.view().permit()
+    }
+
+    fn writer(&self) -> Result<Writer> {
+        self.view().act()
+    }
+}
+
+impl Access for Context<'_> {
+    fn view(&self) -> &View {
+        self.data_unchecked()
+    }
+}

@@ -1,0 +1,131 @@
+//! Scalars, and the reading of ids.
+
+use std::sync::LazyLock;
+
+use async_graphql::{
+    Context, ID, InputValueError, InputValueResult, MaybeUndefined, Scalar, ScalarType, Value,
+};
+use chrono::{DateTime, Datelike, SecondsFormat, Utc};
+use uuid::Uuid;
+
+use crate::{
+    error::{Code, Result},
+    tenant::ActorId,
+};
+
+#[derive(Clone, Copy)]
+pub struct Time(pub DateTime<Utc>);
+
+fn read_time(value: &Value) -> Option<Time> {
+    let Value::String(text) = value else {
+        return None;
+    };
+    let time = DateTime::from_timestamp_micros(
+        DateTime::parse_from_rfc3339(text).ok()?.timestamp_micros(),
+    )?;
+    (1..=9999).contains(&time.year()).then_some(Time(time))
+}
+
+/// A moment in RFC 3339 form, such as `2026-05-08T13:56:00Z`. Kept to the microsecond, and returned in UTC.
+#[Scalar(name = "DateTime")]
+impl ScalarType for Time {
+    fn parse(value: Value) -> InputValueResult<Self> {
+        read_time(&value)
+            .ok_or_else(|| InputValueError::custom("write it like 2026-05-08T13:56:00Z"))
+    }
+
+    fn is_valid(value: &Value) -> bool {
+        read_time(value).is_some()
+    }
+
+    fn to_value(&self) -> Value {
+        Value::String(self.0.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+pub struct Json(pub serde_json::Value);
+
+/// Any JSON value.
+#[Scalar(name = "JSON")]
+impl ScalarType for Json {
+    fn parse(value: Value) -> InputValueResult<Self> {
+        value
+            .into_json()
+            .map(Self)
+            .map_err(|_| InputValueError::custom("not JSON"))
+    }
+
+    fn to_value(&self) -> Value {
+        Value::from_json(self.0.clone()).unwrap_or_default()
+    }
+}
+
+/// The values that this request's over-long numbers were rounded to. Found only if asked for.
+pub struct InexactNumbers(LazyLock<Vec<f64>, Box<dyn FnOnce() -> Vec<f64> + Send>>);
+
+impl InexactNumbers {
+    pub fn new(find: impl FnOnce() -> Vec<f64> + Send + 'static) -> Self {
+        Self(LazyLock::new(Box::new(|| {
+            let mut numbers = find();
+            numbers.sort_by(f64::total_cmp);
+            numbers
+        })))
+    }
+
+    fn occur_in(&self, value: &serde_json::Value) -> bool {
+        match value {
+            serde_json::Value::Number(number) if number.is_f64() => {
+                number.as_f64().is_some_and(|number| {
+                    self.0
+                        .binary_search_by(|other| other.total_cmp(&number))
+                        .is_ok()
+                })
+            }
+            serde_json::Value::Array(items) => items.iter().any(|item| self.occur_in(item)),
+            serde_json::Value::Object(fields) => fields.values().any(|field| self.occur_in(field)),
+            _ => false,
+        }
+    }
+}
+
+impl Json {
+    /// The value, unless parsing has already changed one of its numbers.
+    pub(super) fn exact(self, ctx: &Context<'_>, field: &str) -> Result<serde_json::Value> {
+        if ctx
+            .data_opt::<InexactNumbers>()
+            .is_some_and(|numbers| numbers.occur_in(&self.0))
+        {
+            return Err(Code::BadInput.error(format!(
+                "{field}: a number has too many digits to come back exactly; send it as a string"
+            )));
+        }
+        Ok(self.0)
+    }
+}
+
+/// An id that must be well formed.
+pub(super) fn uuid(field: &str, id: &ID) -> Result<Uuid> {
+    Uuid::try_parse(id)
+        .map_err(|_| Code::BadInput.error(format!("{field}: not an id; ids are UUIDs")))
+}
+
+pub(super) fn optional_uuid(field: &str, id: Option<ID>) -> Result<Option<Uuid>> {
+    id.map(|id| uuid(field, &id)).transpose()
+}
+
+/// An id to look up. Text that is no UUID names nothing, just as the nil id does.
+pub(super) fn lookup(id: &ID) -> Uuid {
+    Uuid::try_parse(id).unwrap_or_default()
+}
+
+/// An actor id that may be left out. Null is most often a missing variable in the caller's code,
+/// and taking it for "no actor" would share a private memory or widen a read.
+pub(super) fn actor(field: &str, id: MaybeUndefined<String>) -> Result<Option<ActorId>> {
+    match id {
+        MaybeUndefined::Undefined => Ok(None),
+        MaybeUndefined::Null => Err(Code::BadInput.error(format!(
+            "{field}: must not be null; leave it out to mean no actor"
+        ))),
+        MaybeUndefined::Value(id) => ActorId::parse(field, &id).map(Some),
+    }
+}

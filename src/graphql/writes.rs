@@ -1,0 +1,318 @@
+//! Storing, revising, relating and forgetting memories.
+
+use async_graphql::{Context, ID, InputObject, MaybeUndefined, Object, SimpleObject};
+
+use super::{
+    Access, errors,
+    memory::{Memory, Relationship},
+    scalars::{self, Json, Time},
+};
+use crate::{
+    access::can,
+    error::{Code, Result},
+    memory::{
+        Category, Label, View,
+        relationships::Kind,
+        write::{
+            Change, Preview, Remembered,
+            input::{Fields, NewMemory},
+        },
+    },
+};
+
+/// A memory to store.
+#[derive(InputObject)]
+struct RememberInput {
+    /// The agent that it belongs to.
+    agent_id: ID,
+    /// The text; at most 32 KiB.
+    content: String,
+    /// The end user it is private to. Left out, it is the bound actor's, or else shared by all users of the agent.
+    actor_id: MaybeUndefined<String>,
+    /// The conversation it came from.
+    session_id: Option<String>,
+    /// Short for one label with confidence 1. FACTUAL when both are left out.
+    category: Option<Category>,
+    /// One to five categories, each with a confidence.
+    labels: Option<Vec<Label>>,
+    /// At most 32, of at most 256 bytes each.
+    tags: Option<Vec<String>>,
+    /// A JSON object; at most 16 KiB.
+    metadata: Option<Json>,
+    /// When the thing it tells of was seen. Now when left out.
+    observed_at: Option<Time>,
+    /// When it vanishes. It lasts when left out.
+    expires_at: Option<Time>,
+    /// A vector from the configured model, for callers that already have one.
+    embedding: Option<Vec<f32>>,
+    /// Sending the same write with this key again replays the result; another write with it is a `CONFLICT`. Keys are per agent and actor.
+    idempotency_key: Option<String>,
+}
+
+/// A change to a memory. Fields left out keep their values.
+#[derive(InputObject)]
+struct UpdateMemoryInput {
+    /// The memory to change.
+    id: ID,
+    /// New text.
+    content: Option<String>,
+    /// Replaces all the tags.
+    tags: Option<Vec<String>>,
+    /// Replaces all the metadata.
+    metadata: Option<Json>,
+    /// Short for one label with confidence 1.
+    category: Option<Category>,
+    /// Replaces all the labels.
+    labels: Option<Vec<Label>>,
+    /// When it vanishes. Null makes it last.
+    expires_at: MaybeUndefined<Time>,
+    /// The vector of its text, from the configured model.
+    embedding: Option<Vec<f32>>,
+    /// `CONFLICT` unless the memory is at this revision.
+    expected_revision: Option<i32>,
+}
+
+/// An edge to add.
+#[derive(InputObject)]
+struct RelateInput {
+    /// Where the edge starts.
+    source_id: ID,
+    /// Where the edge ends.
+    target_id: ID,
+    /// How the source stands to the target.
+    kind: Kind,
+}
+
+/// What a write does.
+#[derive(SimpleObject)]
+struct WritePreview {
+    /// It repeats an active memory, so nothing new is stored.
+    duplicate: bool,
+    /// The org's PII policy holds it for review.
+    quarantined: bool,
+    /// It is private to an actor.
+    private: bool,
+    /// Categories that are redacted, spelled as in the placeholders.
+    redactions: Vec<String>,
+}
+
+/// The result of storing one memory.
+#[derive(SimpleObject)]
+struct RememberResult {
+    /// Null when the memory was quarantined. Without `memory:read`, it holds only its id and what the caller sent.
+    memory: Option<Memory>,
+    #[graphql(flatten)]
+    report: WritePreview,
+}
+
+impl From<Preview> for WritePreview {
+    fn from(
+        Preview {
+            duplicate,
+            quarantined,
+            private,
+            redactions,
+        }: Preview,
+    ) -> Self {
+        Self {
+            duplicate,
+            quarantined,
+            private,
+            redactions,
+        }
+    }
+}
+
+impl RememberResult {
+    fn new(view: &View, result: Remembered) -> Self {
+        Self {
+            memory: result.memory.map(|shown| Memory::new(view, shown)),
+            report: result.report.into(),
+        }
+    }
+}
+
+fn labels(category: Option<Category>, labels: Option<Vec<Label>>) -> Result<Option<Vec<Label>>> {
+    match (category, labels) {
+        (Some(_), Some(_)) => {
+            Err(Code::BadInput.error("category: give either category or labels, not both"))
+        }
+        (category, labels) => {
+            Ok(labels.or(category.map(|category| vec![Label::certain(category)])))
+        }
+    }
+}
+
+impl RememberInput {
+    fn read(self, ctx: &Context<'_>) -> Result<NewMemory> {
+        Ok(NewMemory {
+            agent_id: scalars::uuid("agentId", &self.agent_id)?,
+            actor: scalars::actor("actorId", self.actor_id)?,
+            session_id: self.session_id,
+            observed_at: self.observed_at.map(|time| time.0),
+            expires_at: self.expires_at.map(|time| time.0),
+            idempotency_key: self.idempotency_key,
+            fields: Fields {
+                content: Some(self.content),
+                tags: self.tags,
+                metadata: self
+                    .metadata
+                    .map(|json| json.exact(ctx, "metadata"))
+                    .transpose()?,
+                labels: labels(self.category, self.labels)?,
+                embedding: self.embedding,
+            },
+        })
+    }
+}
+
+fn read_batch(ctx: &Context<'_>, inputs: Vec<RememberInput>) -> Result<Vec<NewMemory>> {
+    let read = |(at, input): (usize, RememberInput)| {
+        input
+            .read(ctx)
+            .map_err(|error| errors::in_batch(error.at(at)))
+    };
+    inputs.into_iter().enumerate().map(read).collect()
+}
+
+#[derive(Default)]
+pub struct WriteQuery;
+
+#[Object]
+impl WriteQuery {
+    /// What `rememberMany` would do with these inputs, without storing anything. The nil UUID stands for an agent that is yet to be made.
+    async fn preview_writes(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "At most 100.")] inputs: Vec<RememberInput>,
+    ) -> Result<Option<Vec<WritePreview>>> {
+        let previews = ctx
+            .view()
+            .permit::<can::Write>()?
+            .preview(read_batch(ctx, inputs)?)
+            .await
+            .map_err(errors::in_batch)?;
+        Ok(Some(previews.into_iter().map(Into::into).collect()))
+    }
+}
+
+#[derive(Default)]
+pub struct WriteMutation;
+
+#[Object]
+impl WriteMutation {
+    /// Stores a memory. If it repeats every given field of an active one, that one is returned instead.
+    async fn remember(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The memory.")] input: RememberInput,
+    ) -> Result<Option<RememberResult>> {
+        let mut results = ctx
+            .writer()?
+            .remember(vec![input.read(ctx)?])
+            .await
+            .map_err(errors::alone)?;
+        Ok(results
+            .pop()
+            .map(|result| RememberResult::new(&ctx.view().later(), result)))
+    }
+
+    /// All or nothing; results in input order.
+    async fn remember_many(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "At most 100.")] inputs: Vec<RememberInput>,
+    ) -> Result<Option<Vec<RememberResult>>> {
+        let results = ctx
+            .writer()?
+            .remember(read_batch(ctx, inputs)?)
+            .await
+            .map_err(errors::in_batch)?;
+        let view = ctx.view().later();
+        Ok(Some(
+            results
+                .into_iter()
+                .map(|result| RememberResult::new(&view, result))
+                .collect(),
+        ))
+    }
+
+    /// Revises an active memory and keeps what it said in its history. Fields left out keep their values. Null if the change was quarantined.
+    async fn update_memory(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The change.")] input: UpdateMemoryInput,
+    ) -> Result<Option<Memory>> {
+        let writer = ctx.writer()?;
+        let change = Change {
+            id: scalars::uuid("id", &input.id)?,
+            expires_at: input.expires_at.map_value(|time| time.0).into(),
+            expected_revision: input.expected_revision,
+            fields: Fields {
+                content: input.content,
+                tags: input.tags,
+                metadata: input
+                    .metadata
+                    .map(|json| json.exact(ctx, "metadata"))
+                    .transpose()?,
+                labels: labels(input.category, input.labels)?,
+                embedding: input.embedding,
+            },
+        };
+        Ok(writer
+            .update(change)
+            .await?
+            .map(|shown| Memory::touched(&ctx.view().later(), shown)))
+    }
+
+    /// Stores a memory in place of an active one, which becomes SUPERSEDED and is linked from the new one.
+    async fn supersede(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The memory that no longer holds.")] id: ID,
+        #[graphql(
+            desc = "What holds instead, for the same agent. It takes the old memory's actor."
+        )]
+        input: RememberInput,
+    ) -> Result<Option<RememberResult>> {
+        let result = ctx
+            .writer()?
+            .supersede(scalars::uuid("id", &id)?, input.read(ctx)?)
+            .await
+            .map_err(errors::alone)?;
+        Ok(Some(RememberResult::new(&ctx.view().later(), result)))
+    }
+
+    /// Adds an edge between two memories. Adding it again changes nothing.
+    async fn relate(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The edge.")] input: RelateInput,
+    ) -> Result<Option<Relationship>> {
+        let writer = ctx.writer()?;
+        let (source, target) = (
+            scalars::uuid("sourceId", &input.source_id)?,
+            scalars::uuid("targetId", &input.target_id)?,
+        );
+        let (source, target) = writer.relate(source, target, input.kind).await?;
+        let view = ctx.view().later();
+        Ok(Some(Relationship {
+            kind: input.kind,
+            source: Memory::touched(&view, source),
+            target: Memory::touched(&view, target),
+        }))
+    }
+
+    /// Deletes for good, with its history and edges. True if the memory existed.
+    async fn forget(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The memory's id.")] id: ID,
+    ) -> Result<Option<bool>> {
+        ctx.view()
+            .act::<can::Delete>()?
+            .forget(scalars::lookup(&id))
+            .await
+            .map(Some)
+    }
+}

@@ -1,0 +1,225 @@
+//! `/graphql` over HTTP: who is calling, what they sent, and the log line for it.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use async_graphql::Variables;
+use axum::{
+    body::Body,
+    extract::{Query, Request, State},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
+    response::Response,
+};
+use bytes::Bytes;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokio::time::timeout;
+use tracing::{Instrument, Span, field};
+use uuid::Uuid;
+
+use super::{App, execute::Operation, reply::Reply};
+use crate::{
+    error::{Code, Error, Result},
+    tenant::{ActorId, TenantCtx},
+};
+
+const MAX_BODY_BYTES: usize = 4 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const ACTOR_HEADER: &str = "Memward-Actor";
+
+pub(super) async fn graphql(State(app): State<Arc<App>>, request: Request) -> Response {
+    let (started, id) = (Instant::now(), Uuid::new_v4().to_string());
+    let span = tracing::error_span!(
+        "request",
+        request_id = id,
+        org = field::Empty,
+        key_id = field::Empty
+    );
+    let (parts, body) = request.into_parts();
+    let reply = answer(&app, &parts, body)
+        .instrument(span.clone())
+        .await
+        .unwrap_or_else(|refused| *refused);
+
+    let (metrics, errors) = (&app.services.metrics, reply.response.errors.len());
+    let mut response = reply.into_http(&parts.headers, metrics);
+    response.headers_mut().extend(
+        HeaderValue::try_from(id).map(|id| (header::HeaderName::from_static("x-request-id"), id)),
+    );
+    let (status, elapsed) = (response.status().as_u16(), started.elapsed());
+    metrics.requests.get_or_create(&[("status", status)]).inc();
+    metrics.request_duration.observe(elapsed.as_secs_f64());
+    span.in_scope(|| {
+        tracing::info!(
+            status,
+            errors,
+            micros = elapsed.as_micros() as u64,
+            "answered"
+        )
+    });
+    response
+}
+
+type Refused = Box<Reply>;
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        Box::new(error.into())
+    }
+}
+
+async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refused> {
+    // The credential comes first, so that a stranger's body is never held or parsed.
+    let read = async {
+        let tenant = identify(app, &parts.headers).await?;
+        let operation = if parts.method == Method::POST {
+            from_body(&parts.headers, &mut body).await?
+        } else {
+            from_url(parts)?
+        };
+        Ok((tenant, operation))
+    };
+    match read.await {
+        Ok((tenant, operation)) => Ok(app.executor.execute(tenant, operation).await),
+        Err(refused) => {
+            discard(body).await;
+            Err(refused)
+        }
+    }
+}
+
+async fn identify(app: &App, headers: &HeaderMap) -> Result<TenantCtx> {
+    let bearer = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let (_, credential) = bearer
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .ok_or_else(|| {
+            Code::Unauthenticated
+                .error("send an API key in the header `Authorization: Bearer <key>`")
+        })?;
+    let tenant = app.tenancy.authenticate(credential.trim()).await?;
+    Span::current()
+        .record("org", field::display(tenant.org_id()))
+        .record("key_id", tenant.key_id().map(field::display));
+
+    let mut actors = headers.get_all(ACTOR_HEADER).iter();
+    match (actors.next(), actors.next()) {
+        (None, _) => Ok(tenant),
+        (Some(actor), None) => {
+            let actor = str::from_utf8(actor.as_bytes())
+                .map_err(|_| Code::BadInput.error("Memward-Actor: not valid UTF-8"))?;
+            tenant.acting_for(ActorId::parse(ACTOR_HEADER, actor)?)
+        }
+        _ => Err(Code::BadInput.error("Memward-Actor: sent more than once")),
+    }
+}
+
+/// A request's parameters. In a URL, `Object` is JSON text.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Parameters<Object> {
+    query: String,
+    operation_name: Option<String>,
+    variables: Option<Object>,
+    #[serde(rename = "extensions")]
+    _extensions: Option<Object>,
+}
+
+async fn from_body(headers: &HeaderMap, body: &mut Body) -> Result<Operation, Refused> {
+    // Forms cannot send this type, so no other site can make a browser write here.
+    let media_type = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok()?.split(';').next());
+    if !media_type
+        .is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
+    {
+        let error = Code::BadInput.error("send the request with `Content-Type: application/json`");
+        return Err(Reply::refused(StatusCode::UNSUPPORTED_MEDIA_TYPE, error).into());
+    }
+    let source = match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+        Ok(Ok(collected)) => collected.to_bytes(),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            let error = Code::LimitExceeded.error("the request body is larger than 4 MiB");
+            return Err(Reply::refused(StatusCode::PAYLOAD_TOO_LARGE, error).into());
+        }
+        _ => {
+            return Err(Code::BadInput
+                .error("the request body did not arrive whole within 30 seconds")
+                .into());
+        }
+    };
+    if source.trim_ascii_start().starts_with(b"[") {
+        return Err(Code::BadInput
+            .error(
+                "the request body must be one JSON object; batches of operations are not supported",
+            )
+            .into());
+    }
+    let Parameters::<Map<String, Value>> {
+        query,
+        operation_name,
+        variables,
+        ..
+    } = parse_json("the request body", &source)?;
+    let variables = Variables::from_json(Value::Object(variables.unwrap_or_default()));
+    Ok(Operation {
+        query,
+        name: operation_name,
+        variables,
+        source,
+        may_write: true,
+    })
+}
+
+fn from_url(parts: &Parts) -> Result<Operation> {
+    let Query(Parameters::<String> {
+        query,
+        operation_name,
+        variables,
+        ..
+    }) = Query::try_from_uri(&parts.uri)
+        .map_err(|_| Code::BadInput.error("a GET request needs one `query` parameter"))?;
+    let source = Bytes::from(
+        variables
+            .filter(|json| !json.is_empty())
+            .unwrap_or_else(|| "null".into()),
+    );
+    let variables: Option<Map<String, Value>> = parse_json("variables", &source)?;
+    let variables = Variables::from_json(Value::Object(variables.unwrap_or_default()));
+    Ok(Operation {
+        query,
+        name: operation_name.filter(|name| !name.is_empty()),
+        variables,
+        source,
+        may_write: false,
+    })
+}
+
+/// The parser's messages about types quote the value, so only its place is passed on.
+fn parse_json<T: serde::de::DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        if error.is_data() {
+            Code::BadInput.error(format!(
+                "{what} has the wrong shape at line {line} column {column}: query is a string and is required, operationName is a string, variables and extensions are objects"
+            ))
+        } else if error.to_string().starts_with("recursion limit") {
+            Code::LimitExceeded.error(format!("{what} is nested too deeply"))
+        } else {
+            Code::BadInput.error(format!("{what} is not valid JSON: {error}"))
+        }
+    })
+}
+
+/// Reads on for a moment. A client that is still sending would see a reset instead of the refusal.
+async fn discard(body: Body) {
+    let mut body = Limited::new(body, 16 * MAX_BODY_BYTES);
+    let _ = timeout(Duration::from_secs(1), async {
+        while let Some(Ok(_)) = body.frame().await {}
+    })
+    .await;
+}

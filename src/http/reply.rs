@@ -1,0 +1,116 @@
+//! A GraphQL response as an HTTP response.
+
+use axum::{
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+
+use crate::{
+    error::{Code, Error},
+    graphql,
+    metrics::Metrics,
+};
+
+const GRAPHQL_RESPONSE: &str = "application/graphql-response+json";
+
+/// A response, and whether the request was executed at all.
+pub(super) struct Reply {
+    pub response: async_graphql::Response,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Executed,
+    /// The document or its variables are not valid GraphQL for this schema.
+    Invalid,
+    Refused(StatusCode),
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        let status =
+            StatusCode::from_u16(error.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        Self::refused(status, error)
+    }
+}
+
+/// A request that was not executed has no `data` at all.
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<&'a async_graphql::Value>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    errors: &'a [async_graphql::ServerError],
+}
+
+impl Reply {
+    pub fn refused(status: StatusCode, error: Error) -> Self {
+        Self {
+            response: graphql::refusal(error),
+            outcome: Outcome::Refused(status),
+        }
+    }
+
+    /// The JSON that the caller gets.
+    pub fn body(&mut self, metrics: &Metrics) -> Vec<u8> {
+        graphql::finish_errors(&mut self.response.errors, metrics);
+        let data = (self.outcome == Outcome::Executed).then_some(&self.response.data);
+        serde_json::to_vec(&Body {
+            data,
+            errors: &self.response.errors,
+        })
+        .expect("a response is plain data")
+    }
+
+    pub fn into_http(mut self, request: &HeaderMap, metrics: &Metrics) -> Response {
+        let accept = request
+            .get(header::ACCEPT)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default();
+        let is_current = accept.contains(GRAPHQL_RESPONSE);
+        let status = match self.outcome {
+            Outcome::Executed => StatusCode::OK,
+            // GraphQL over HTTP asks this for clients that name only the older media type.
+            Outcome::Invalid if !is_current && accept.contains("application/json") => {
+                StatusCode::OK
+            }
+            Outcome::Invalid => StatusCode::BAD_REQUEST,
+            Outcome::Refused(status) => status,
+        };
+        let mut codes = self
+            .response
+            .errors
+            .iter()
+            .filter_map(|error| Some(error.source::<Error>()?.code));
+        let should_retry = codes.any(|code| matches!(code, Code::RateLimited | Code::Unavailable));
+
+        let mut response = (status, self.body(metrics)).into_response();
+        let mut set = |name, value| {
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value))
+        };
+        set(
+            header::CONTENT_TYPE,
+            if is_current {
+                "application/graphql-response+json; charset=utf-8"
+            } else {
+                "application/json; charset=utf-8"
+            },
+        );
+        // The URL does not name the tenant, so no cache on the way may keep the answer.
+        set(header::CACHE_CONTROL, "no-store");
+        set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+        if should_retry {
+            set(header::RETRY_AFTER, "1");
+        }
+        match status {
+            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, "POST"),
+            _ => None,
+        };
+        response
+    }
+}

@@ -1,0 +1,133 @@
+//! Background work. Postgres says which orgs have some, and each is entered through the hook.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use crate::{
+    access::{Caller, Services},
+    error::Result,
+    memory::{search, sweep},
+    tenant::{Tenancy, TenantCtx, WriteTx},
+};
+
+const TICK: Duration = Duration::from_millis(300);
+/// Batches of one job that may run at once. Each job has its own, so a slow one delays no other.
+const AT_ONCE: usize = 2;
+
+/// The names are those that `due_work()` returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Job {
+    Outbox,
+    Expiry,
+    VectorIndex,
+}
+
+impl Job {
+    /// Does one bounded batch, and says whether it found work.
+    async fn batch(self, caller: &Caller) -> Result<bool> {
+        let Some(tx) = self.claim(&caller.tenant).await? else {
+            return Ok(false);
+        };
+        let worked = match self {
+            Self::Outbox => sweep::outbox(&tx).await?,
+            Self::Expiry => sweep::expired(&tx).await?,
+            Self::VectorIndex => search::maintain_index(&tx).await?,
+        };
+        tx.commit().await?;
+        Ok(worked)
+    }
+
+    /// A transaction, unless another gateway is doing this job for this org.
+    async fn claim(self, tenant: &TenantCtx) -> Result<Option<WriteTx>> {
+        let tx = tenant.write();
+        let claim = tx
+            .sql("SELECT pg_try_advisory_xact_lock(2, hashtext($1::text || $2))")
+            .bind(<&str>::from(self));
+        Ok((claim.value().await? == Some(true)).then_some(tx))
+    }
+}
+
+/// One gateway's share of the background work.
+#[derive(Clone)]
+pub struct Jobs {
+    pub tenancy: Tenancy,
+    pub services: Arc<Services>,
+}
+
+impl Jobs {
+    /// Works until stopped. Orgs take turns, a batch at a time.
+    pub async fn run(self, stop: CancellationToken) {
+        let (mut waiting, mut running) = (Vec::<(Uuid, Job)>::new(), HashSet::new());
+        let mut batches = FuturesUnordered::new();
+        let mut looks = std::pin::pin!(futures::stream::repeat(()).then(|()| async {
+            tokio::time::sleep(TICK).await;
+            // While Postgres is away, the pool has already logged why.
+            self.due().await.unwrap_or_default()
+        }));
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => return,
+                Some(due) = looks.next() => {
+                    let known: HashSet<_> = waiting.iter().chain(&running).copied().collect();
+                    waiting.extend(due.into_iter().filter(|work| !known.contains(work)));
+                }
+                Some((work, has_more)) = batches.next() => {
+                    running.remove(&work);
+                    if has_more {
+                        waiting.push(work);
+                    }
+                }
+            }
+            waiting.retain(|&work @ (_, job)| {
+                let can_start = running.iter().filter(|(_, other)| *other == job).count() < AT_ONCE;
+                if can_start {
+                    running.insert(work);
+                    batches.push(self.attempt(work));
+                }
+                !can_start
+            });
+        }
+    }
+
+    /// Does everything that is due now, and returns when none of it is left.
+    pub async fn catch_up(&self) -> Result<()> {
+        loop {
+            let mut worked = false;
+            for (org, job) in self.due().await? {
+                worked |= job.batch(&self.caller(org)).await?;
+            }
+            if !worked {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn due(&self) -> Result<Vec<(Uuid, Job)>> {
+        // A newer gateway's migration may name jobs that this one does not have.
+        let due = self.tenancy.due_work().await?;
+        Ok(due
+            .into_iter()
+            .filter_map(|(org, job)| Some((org, job.parse().ok()?)))
+            .collect())
+    }
+
+    async fn attempt(&self, work @ (org, job): (Uuid, Job)) -> ((Uuid, Job), bool) {
+        let has_more = job.batch(&self.caller(org)).await.unwrap_or_else(|error| {
+            self.services.metrics.job_failures.inc();
+            tracing::warn!(%org, ?job, %error, "a background job failed and will be tried again");
+            false
+        });
+        (work, has_more)
+    }
+
+    fn caller(&self, org: Uuid) -> Caller {
+        Caller {
+            tenant: self.tenancy.system(org),
+            services: self.services.clone(),
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! Storing new memories, all or nothing.
+
+use std::{collections::HashMap, sync::Arc};
+
+use uuid::Uuid;
+
+use super::{
+    ATTEMPTS, crunch,
+    draft::{Draft, names},
+    input::NewMemory,
+    kept_changing,
+    repeats::{self, Outcome},
+    store::{self, Entry},
+    supersede,
+};
+use crate::{
+    access::{Caller, Permit, can},
+    check,
+    embed::Embedding,
+    error::Result,
+    memory::{
+        Memory, Shown, Status, View, Writer, agents, hydrate,
+        model::{COLUMNS, Row},
+        search,
+    },
+    page::MAX_ITEMS,
+    pii::Admitted,
+    tenant::{Fingerprinter, OrgSettings, Scope, Tx},
+    text::Terms,
+};
+
+/// The result of one write.
+pub struct Remembered {
+    /// `None` if it was quarantined.
+    pub memory: Option<Shown>,
+    pub report: Preview,
+}
+
+/// What a write does, or would do.
+pub struct Preview {
+    pub duplicate: bool,
+    pub quarantined: bool,
+    pub private: bool,
+    pub redactions: Vec<String>,
+}
+
+/// A draft under one version of the org's settings.
+struct Prepared {
+    admitted: Admitted,
+    terms: Option<Terms>,
+    vector: Option<Embedding>,
+}
+
+impl Prepared {
+    fn lacks_vector(&self, outcome: Outcome) -> bool {
+        outcome == Outcome::New && !self.admitted.quarantined && self.vector.is_none()
+    }
+
+    fn report(&self, draft: &Draft, outcome: Outcome) -> Preview {
+        let Admitted {
+            quarantined,
+            redactions,
+            ..
+        } = self.admitted;
+        // What is in quarantine does not exist for the caller, so nothing counts as a repeat of it.
+        Preview {
+            duplicate: outcome.is_duplicate() && !quarantined,
+            quarantined,
+            private: draft.actor_id.is_some(),
+            redactions: names(redactions),
+        }
+    }
+}
+
+impl Writer {
+    /// Stores each memory that is not a repeat, and returns the results in the order given.
+    pub async fn remember(&self, inputs: Vec<NewMemory>) -> Result<Vec<Remembered>> {
+        self.store(inputs, None).await
+    }
+
+    pub(super) async fn store(
+        &self,
+        inputs: Vec<NewMemory>,
+        replaces: Option<Uuid>,
+    ) -> Result<Vec<Remembered>> {
+        let drafts = draft(self, &self.tenant.fingerprinter().await?, inputs, replaces)?;
+        for _ in 0..ATTEMPTS {
+            let (settings, expected) = look(&self.tenant.read(), &drafts).await?;
+            let mut prepared = prepare(&drafts, settings.clone()).await?;
+            self.embed(&mut prepared, &expected).await?;
+
+            let tx = self.tenant.write();
+            repeats::lock(&tx, &drafts).await?;
+            let outcomes = repeats::resolve(&tx, &drafts).await?;
+            if tx.settings().await? != settings
+                || prepared
+                    .iter()
+                    .zip(&outcomes)
+                    .any(|(item, outcome)| item.lacks_vector(*outcome))
+            {
+                continue;
+            }
+            let inserted = store::insert(&tx, &entries(&drafts, &mut prepared, &outcomes)).await?;
+            repeats::record(&tx, &drafts, &outcomes).await?;
+            if let (Some(old), [outcome @ (Outcome::New | Outcome::Repeat(_))]) =
+                (replaces, &outcomes[..])
+            {
+                supersede::replace(self, &tx, "id", old, outcome.memory(&drafts[0])).await?;
+            }
+            let results = self
+                .results(&tx, &drafts, &prepared, &outcomes, inserted)
+                .await?;
+            tx.commit().await?;
+            return Ok(results);
+        }
+        Err(kept_changing())
+    }
+
+    async fn embed(&self, prepared: &mut [Prepared], outcomes: &[Outcome]) -> Result<()> {
+        let lacking: Vec<_> = prepared
+            .iter_mut()
+            .zip(outcomes)
+            .filter(|(item, outcome)| item.lacks_vector(**outcome))
+            .collect();
+        let texts = lacking
+            .iter()
+            .map(|(item, _)| item.admitted.text.content.clone())
+            .collect();
+        let vectors = self
+            .services
+            .embedder
+            .embed_documents(self.tenant.org_id(), texts)
+            .await?;
+        for ((item, _), vector) in lacking.into_iter().zip(vectors) {
+            item.vector = Some(vector);
+        }
+        Ok(())
+    }
+
+    async fn results(
+        &self,
+        tx: &Tx,
+        drafts: &[Draft],
+        prepared: &[Prepared],
+        outcomes: &[Outcome],
+        mut rows: Vec<Row>,
+    ) -> Result<Vec<Remembered>> {
+        let may_read = self.tenant.scopes().contains(Scope::MemoryRead);
+        let repeated: Vec<Uuid> = drafts
+            .iter()
+            .zip(outcomes)
+            .filter(|(_, outcome)| **outcome != Outcome::New)
+            .map(|(draft, outcome)| outcome.memory(draft))
+            .collect();
+        if may_read && !repeated.is_empty() {
+            let select =
+                format!("SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1 AND m.id = ANY($2)");
+            rows.extend(tx.sql(select).bind(repeated).all::<Row>().await?);
+        }
+        let rows: HashMap<Uuid, Row> = rows.into_iter().map(|row| (row.id, row)).collect();
+        let settings = tx.settings().await?;
+        let results =
+            drafts
+                .iter()
+                .zip(prepared)
+                .zip(outcomes)
+                .map(|((draft, prepared), &outcome)| {
+                    let id = outcome.memory(draft);
+                    // A caller that may not read gets back what it sent, not what the stored memory adds to it.
+                    let stored = rows.get(&id).cloned().and_then(Row::into_memory);
+                    let memory = stored.unwrap_or_else(|| Memory {
+                        id,
+                        ..draft.as_memory(&prepared.admitted)
+                    });
+                    let is_held = memory.status == Status::Quarantined;
+                    Remembered {
+                        memory: if is_held {
+                            None
+                        } else {
+                            hydrate::screen(self, &settings.pii_policy, Some(memory))
+                        },
+                        report: prepared.report(draft, outcome),
+                    }
+                });
+        Ok(results.collect())
+    }
+}
+
+impl Permit<can::Write, View> {
+    /// What [`Writer::remember`] would do. The nil id stands for an agent that is yet to be made.
+    pub async fn preview(&self, inputs: Vec<NewMemory>) -> Result<Vec<Preview>> {
+        let printer = self.tx().fingerprinter().await?;
+        let (tx, drafts) = (self.tx(), draft(self.caller(), &printer, inputs, None)?);
+        let (settings, outcomes) = if drafts.iter().all(|draft| draft.input.agent_id.is_nil()) {
+            (tx.settings().await?, repeats::resolve(tx, &drafts).await?)
+        } else {
+            look(tx, &drafts).await?
+        };
+        let prepared = prepare(&drafts, settings).await?;
+        Ok(drafts
+            .iter()
+            .zip(&prepared)
+            .zip(outcomes)
+            .map(|((draft, prepared), outcome)| prepared.report(draft, outcome))
+            .collect())
+    }
+}
+
+fn draft(
+    caller: &Caller,
+    printer: &Fingerprinter,
+    inputs: Vec<NewMemory>,
+    replaces: Option<Uuid>,
+) -> Result<Arc<[Draft]>> {
+    check::at_most("inputs", inputs.len(), MAX_ITEMS)?;
+    let draft =
+        |(at, input)| Draft::new(caller, printer, input, replaces).map_err(|error| error.at(at));
+    inputs.into_iter().enumerate().map(draft).collect()
+}
+
+/// The short read: the org's settings, and which drafts need no vector because they are repeats.
+async fn look(tx: &Tx, drafts: &[Draft]) -> Result<(Arc<OrgSettings>, Vec<Outcome>)> {
+    agents::authorize(
+        tx,
+        &drafts
+            .iter()
+            .map(|draft| draft.input.agent_id)
+            .collect::<Vec<_>>(),
+    )
+    .await?;
+    Ok((tx.settings().await?, repeats::resolve(tx, drafts).await?))
+}
+
+async fn prepare(drafts: &Arc<[Draft]>, settings: Arc<OrgSettings>) -> Result<Vec<Prepared>> {
+    let bytes = drafts
+        .iter()
+        .map(|draft| 256 + draft.input.fields.content.as_ref().map_or(0, String::len))
+        .sum();
+    let drafts = drafts.clone();
+    let prepare = move |draft: &Draft| {
+        let admitted = draft
+            .input
+            .fields
+            .admit(&settings.pii_policy, draft.actor_id.is_some())?;
+        let (content, is_findable) = (&admitted.text.content, !admitted.quarantined);
+        // A vector of the text before redaction would still tell of what was removed.
+        let is_unchanged = draft.input.fields.content.as_ref() == Some(content);
+        Ok(Prepared {
+            terms: is_findable
+                .then(|| search::document_terms(content, draft.observed_at, settings.language)),
+            vector: draft
+                .given_vector
+                .clone()
+                .filter(|_| is_findable && is_unchanged),
+            admitted,
+        })
+    };
+    crunch(bytes, move || {
+        drafts
+            .iter()
+            .enumerate()
+            .map(|(at, draft)| prepare(draft).map_err(|error: crate::error::Error| error.at(at)))
+            .collect()
+    })
+    .await?
+}
+
+fn entries(drafts: &[Draft], prepared: &mut [Prepared], outcomes: &[Outcome]) -> Vec<Entry> {
+    let new = drafts
+        .iter()
+        .zip(prepared)
+        .zip(outcomes)
+        .filter(|(_, outcome)| **outcome == Outcome::New);
+    new.map(|((draft, prepared), _)| Entry {
+        memory: draft.as_memory(&prepared.admitted),
+        prints: draft.prints,
+        vector: prepared.vector.take(),
+        terms: prepared.terms.take(),
+    })
+    .collect()
+}

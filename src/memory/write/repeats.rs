@@ -1,0 +1,206 @@
+//! Tells a new memory from a repeat of a stored one, and from a retry of an earlier request.
+
+use std::collections::HashMap;
+
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{draft::Draft, store::stored_labels};
+use crate::{
+    error::{Code, Error, Result},
+    memory::{Category, Label},
+    tenant::{Tx, WriteTx},
+};
+
+/// What a write turns out to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    New,
+    /// It repeats this memory, which may be an earlier item of the same batch.
+    Repeat(Uuid),
+    /// Its idempotency key was used before, with this result.
+    Replay {
+        memory: Uuid,
+        duplicate: bool,
+    },
+}
+
+impl Outcome {
+    pub(super) fn memory(self, draft: &Draft) -> Uuid {
+        match self {
+            Self::New => draft.id,
+            Self::Repeat(memory) | Self::Replay { memory, .. } => memory,
+        }
+    }
+
+    pub(super) fn is_duplicate(self) -> bool {
+        matches!(
+            self,
+            Self::Repeat(_)
+                | Self::Replay {
+                    duplicate: true,
+                    ..
+                }
+        )
+    }
+}
+
+/// Makes writers of the same text or key take turns until they commit. A fixed order rules out
+/// deadlock, and the fingerprints are keyed, so one org cannot aim at another's locks.
+pub(super) async fn lock(tx: &WriteTx, drafts: &[Draft]) -> Result<()> {
+    let prints = drafts.iter().flat_map(|draft| {
+        draft
+            .prints
+            .content
+            .into_iter()
+            .chain(draft.idempotency.map(|(key, _)| key))
+    });
+    let mut locks: Vec<i64> = prints.map(|print| print.as_u64_pair().0 as i64).collect();
+    locks.sort_unstable();
+    locks.dedup();
+    tx.sql("SELECT count(pg_advisory_xact_lock(uuid_hash_extended($1, 0) # print)) FROM unnest($2) print").bind(locks).execute().await?;
+    Ok(())
+}
+
+/// The outcome of each draft, if it were written now.
+pub(super) async fn resolve(tx: &Tx, drafts: &[Draft]) -> Result<Vec<Outcome>> {
+    let stored = stored_repeats(tx, drafts).await?;
+    let mut keys = used_keys(tx, drafts).await?;
+    let mut outcomes: Vec<Outcome> = Vec::with_capacity(drafts.len());
+    for (at, draft) in drafts.iter().enumerate() {
+        let earlier = || {
+            drafts
+                .iter()
+                .zip(&outcomes)
+                .find(|(other, outcome)| **outcome == Outcome::New && repeats(draft, other))
+        };
+        let repeated = stored
+            .get(&draft.id)
+            .copied()
+            .or_else(|| earlier().map(|(other, _)| other.id));
+        let mut outcome = repeated.map_or(Outcome::New, Outcome::Repeat);
+        if let Some((key, request)) = draft.idempotency {
+            match keys.get(&key) {
+                Some(&(first_request, memory, duplicate)) if first_request == request => {
+                    outcome = Outcome::Replay { memory, duplicate }
+                }
+                Some(_) => return Err(conflict().at(at)),
+                None => drop(keys.insert(
+                    key,
+                    (request, outcome.memory(draft), outcome.is_duplicate()),
+                )),
+            }
+        }
+        outcomes.push(outcome);
+    }
+    Ok(outcomes)
+}
+
+fn conflict() -> Error {
+    Code::Conflict.error("idempotencyKey: already used for a different write")
+}
+
+/// Whether every field that `draft` gives is as `other` would store it. Expiry must match even when
+/// it is left out, or a lasting write would vanish with the passing memory that it repeated.
+fn repeats(draft: &Draft, other: &Draft) -> bool {
+    let same = |given: Option<i64>, stored: Option<i64>| {
+        given.is_none_or(|given| given == stored.unwrap_or(0))
+    };
+    let default_labels = [Label::certain(Category::default())];
+    draft.prints.content == other.prints.content
+        && same(draft.prints.tags, other.prints.tags)
+        && same(draft.prints.metadata, other.prints.metadata)
+        && same(draft.prints.vector, other.prints.vector)
+        && draft.input.fields.labels.as_deref().is_none_or(|labels| {
+            labels
+                == other
+                    .input
+                    .fields
+                    .labels
+                    .as_deref()
+                    .unwrap_or(&default_labels)
+        })
+        && draft
+            .input
+            .observed_at
+            .is_none_or(|time| time == other.observed_at)
+        && draft.input.expires_at == other.input.expires_at
+}
+
+/// The same rule as [`repeats`], against the table. A repeat of a quarantined write is not stored twice either.
+async fn stored_repeats(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, Uuid>> {
+    let wanted: Vec<_> = drafts
+        .iter()
+        .map(|draft| {
+            let (prints, input) = (&draft.prints, &draft.input);
+            let (category, labels) = input.fields.labels.as_deref().map(stored_labels).unzip();
+            json!({
+                "id": draft.id, "agent": input.agent_id, "content": prints.content, "tags": prints.tags, "metadata": prints.metadata,
+                "vector": prints.vector, "category": category, "labels": labels,
+                "observed_at": input.observed_at, "expires_at": input.expires_at,
+            })
+        })
+        .collect();
+    let found = tx.sql(
+        "SELECT w.id, m.id FROM jsonb_to_recordset($2) w (id uuid, agent uuid, content uuid, tags bigint, metadata bigint,
+             vector bigint, category text, labels jsonb, observed_at timestamptz, expires_at timestamptz),
+         LATERAL (
+             SELECT m.id FROM memories m
+             WHERE m.org_id = $1 AND m.content_print = w.content AND m.agent_id = w.agent AND m.status <> 'superseded'
+               -- Ranges, so that the index also serves a text that was stored many times.
+               AND m.observed_at BETWEEN coalesce(w.observed_at, '-infinity') AND coalesce(w.observed_at, 'infinity')
+               AND m.metadata_print BETWEEN coalesce(w.metadata, -9223372036854775807 - 1) AND coalesce(w.metadata, 9223372036854775807)
+               AND m.tags_print = coalesce(w.tags, m.tags_print) AND m.vector_print = coalesce(w.vector, m.vector_print)
+               AND (w.category IS NULL OR (m.category, m.labels) = (w.category, w.labels))
+               AND m.expires_at IS NOT DISTINCT FROM w.expires_at
+             ORDER BY m.observed_at DESC LIMIT 1) m",
+    );
+    Ok(found
+        .bind(json!(wanted))
+        .values::<(Uuid, Uuid)>()
+        .await?
+        .into_iter()
+        .collect())
+}
+
+/// For each key that has a record: the request's fingerprint, the memory and the duplicate flag.
+async fn used_keys(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, (Uuid, Uuid, bool)>> {
+    let keys: Vec<Uuid> = drafts
+        .iter()
+        .filter_map(|draft| draft.idempotency)
+        .map(|(key, _)| key)
+        .collect();
+    if keys.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let select = "SELECT key_print, request_print, memory_id, duplicate FROM idempotency_records WHERE org_id = $1 AND key_print = ANY($2)";
+    let records: Vec<(Uuid, Uuid, Uuid, bool)> = tx.sql(select).bind(keys).values().await?;
+    Ok(records
+        .into_iter()
+        .map(|(key, request, memory, duplicate)| (key, (request, memory, duplicate)))
+        .collect())
+}
+
+/// Remembers the result of each idempotency key that was used for the first time.
+pub(super) async fn record(tx: &WriteTx, drafts: &[Draft], outcomes: &[Outcome]) -> Result<()> {
+    let first_uses = drafts
+        .iter()
+        .zip(outcomes)
+        .filter(|(_, outcome)| !matches!(outcome, Outcome::Replay { .. }));
+    let records: Vec<_> = first_uses
+        .filter_map(|(draft, outcome)| {
+            let (key, request) = draft.idempotency?;
+            Some(json!({"key": key, "request": request, "memory": outcome.memory(draft), "duplicate": outcome.is_duplicate()}))
+        })
+        .collect();
+    if !records.is_empty() {
+        tx.sql(
+            "INSERT INTO idempotency_records (org_id, key_print, request_print, memory_id, duplicate)
+             SELECT $1, r.* FROM jsonb_to_recordset($2) r (key uuid, request uuid, memory uuid, duplicate boolean)",
+        )
+        .bind(json!(records))
+        .execute()
+        .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! The parts of a memory in which a caller can write anything.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Categories, find, redact};
+use crate::error::{Code, Result};
+
+/// Content, tags and metadata. In metadata, keys and whole numbers count as text too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FreeText {
+    pub content: String,
+    pub tags: Vec<String>,
+    pub metadata: Value,
+}
+
+impl FreeText {
+    /// Which of the wanted categories occur anywhere in it.
+    pub fn categories(&self, wanted: Categories) -> Categories {
+        let mut found = Categories::NONE;
+        if !wanted.is_empty() {
+            self.each_text(&mut |text, label| {
+                for hit in find(text, label, wanted) {
+                    found.insert(hit.category);
+                }
+            });
+        }
+        found
+    }
+
+    /// Replaces the wanted categories with placeholders, and says which there were.
+    pub fn redact(&mut self, wanted: Categories) -> Result<Categories> {
+        let mut found = Categories::NONE;
+        self.rewrite(&mut |text, label| {
+            let (redacted, categories) = redact(text, label, wanted);
+            found = found.union(categories);
+            (!categories.is_empty()).then(|| redacted.into_owned())
+        })?;
+        Ok(found)
+    }
+
+    /// Shows every piece of text, with the metadata key that it sits under.
+    pub fn each_text(&self, visit: &mut impl FnMut(&str, &str)) {
+        visit(&self.content, "");
+        self.tags.iter().for_each(|tag| visit(tag, ""));
+        each_json_text(&self.metadata, "", visit);
+    }
+
+    /// Replaces each piece of text for which `change` returns another.
+    pub fn rewrite(&mut self, change: &mut impl FnMut(&str, &str) -> Option<String>) -> Result<()> {
+        for text in std::iter::once(&mut self.content).chain(&mut self.tags) {
+            if let Some(changed) = change(text, "") {
+                *text = changed;
+            }
+        }
+        rewrite_json(&mut self.metadata, "", change)
+    }
+
+    /// Roughly the bytes that it takes in memory.
+    pub fn size(&self) -> usize {
+        self.content.len()
+            + self
+                .tags
+                .iter()
+                .map(|tag| tag.len() + NODE_BYTES)
+                .sum::<usize>()
+            + self.metadata_size()
+    }
+
+    /// The metadata's part of [`Self::size`].
+    pub fn metadata_size(&self) -> usize {
+        json_size(&self.metadata)
+    }
+}
+
+const NODE_BYTES: usize = 32;
+
+fn json_size(value: &Value) -> usize {
+    NODE_BYTES
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(json_size).sum(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, field)| key.len() + json_size(field))
+                .sum(),
+            _ => 0,
+        }
+}
+
+fn each_json_text(value: &Value, label: &str, visit: &mut impl FnMut(&str, &str)) {
+    match value {
+        Value::String(text) => visit(text, label),
+        Value::Number(number) if !number.is_f64() => visit(&number.to_string(), label),
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| each_json_text(item, label, visit)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                visit(key, "");
+                each_json_text(field, key, visit);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn rewrite_json(
+    value: &mut Value,
+    label: &str,
+    change: &mut impl FnMut(&str, &str) -> Option<String>,
+) -> Result<()> {
+    let changed = match value {
+        Value::String(text) => change(text, label),
+        Value::Number(number) if !number.is_f64() => change(&number.to_string(), label),
+        Value::Array(items) => {
+            return items
+                .iter_mut()
+                .try_for_each(|item| rewrite_json(item, label, change));
+        }
+        Value::Object(fields) => return rewrite_object(fields, change),
+        _ => None,
+    };
+    if let Some(changed) = changed {
+        *value = Value::String(changed);
+    }
+    Ok(())
+}
+
+fn rewrite_object(
+    fields: &mut Map<String, Value>,
+    change: &mut impl FnMut(&str, &str) -> Option<String>,
+) -> Result<()> {
+    for (key, mut field) in std::mem::take(fields) {
+        rewrite_json(&mut field, &key, change)?;
+        let key = match change(&key, "") {
+            // The guard will read the value under its new key, which may say less about it.
+            Some(changed) => rewrite_json(&mut field, &changed, change).map(|()| changed)?,
+            None => key,
+        };
+        if fields.insert(key, field).is_some() {
+            return Err(Code::BadInput.error(
+                "metadata: two keys would be the same once redacted; put personal data in values",
+            ));
+        }
+    }
+    Ok(())
+}

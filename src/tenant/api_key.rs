@@ -1,0 +1,108 @@
+//! The text of an API key, and the hash that is stored in its place.
+
+use argon2::{Argon2, PasswordHasher, PasswordVerifier, password_hash::phc::PasswordHash};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use uuid::Uuid;
+
+use super::random_bytes;
+use crate::error::{Error, Result};
+
+const PREFIX: &str = "mwk_";
+
+/// `mwk_`, then in base64url: the org's id, the key's id, a 256-bit secret and a CRC-32 of those.
+#[derive(Clone)]
+pub struct ApiKey {
+    pub org: Uuid,
+    pub id: Uuid,
+    secret: [u8; 32],
+}
+
+/// A new key, with what to store for it.
+pub struct HashedKey {
+    pub key: ApiKey,
+    pub hash: String,
+}
+
+impl ApiKey {
+    pub(super) fn generate(org: Uuid) -> Self {
+        Self {
+            org,
+            id: Uuid::now_v7(),
+            secret: random_bytes(),
+        }
+    }
+
+    /// `None` for anything that is not a whole, undamaged key.
+    pub fn parse(text: &str) -> Option<Self> {
+        let bytes: [u8; 68] = BASE64_URL_SAFE_NO_PAD
+            .decode(text.strip_prefix(PREFIX)?)
+            .ok()?
+            .try_into()
+            .ok()?;
+        let (body, checksum) = bytes.split_at(64);
+        (crc32fast::hash(body).to_be_bytes() == checksum).then_some(Self {
+            org: Uuid::from_slice(&body[..16]).ok()?,
+            id: Uuid::from_slice(&body[16..32]).ok()?,
+            secret: body[32..].try_into().ok()?,
+        })
+    }
+
+    /// The text that a caller sends. It is shown once, and never logged.
+    pub fn reveal(&self) -> String {
+        let mut bytes = [self.org.as_bytes(), self.id.as_bytes(), &self.secret[..]].concat();
+        bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
+        format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(bytes))
+    }
+
+    pub(super) fn secret(&self) -> &[u8] {
+        &self.secret
+    }
+
+    /// Argon2id with 19 MiB, two passes and one lane. Slow on purpose.
+    pub(super) fn hash(self) -> Result<HashedKey> {
+        let hash = Argon2::default()
+            .hash_password(&self.secret)
+            .map_err(Error::internal)?
+            .to_string();
+        Ok(HashedKey { key: self, hash })
+    }
+
+    pub(super) fn matches(&self, stored: &str) -> bool {
+        PasswordHash::new(stored).is_ok_and(|hash| {
+            Argon2::default()
+                .verify_password(&self.secret, &hash)
+                .is_ok()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_changed_character_spoils_a_key() {
+        let key = ApiKey::generate(Uuid::new_v4());
+        let text = key.reveal();
+        assert_eq!(
+            ApiKey::parse(&text).map(|read| (read.org, read.id, read.secret)),
+            Some((key.org, key.id, key.secret))
+        );
+        for at in 0..text.len() {
+            let mut damaged = text.clone();
+            damaged.replace_range(at..=at, if &text[at..=at] == "A" { "B" } else { "A" });
+            assert!(ApiKey::parse(&damaged).is_none(), "position {at}");
+        }
+    }
+
+    #[test]
+    fn the_stored_hash_is_argon2id_and_fits_only_its_key() {
+        let HashedKey { key, hash } = ApiKey::generate(Uuid::nil()).hash().unwrap();
+        assert!(
+            hash.starts_with("$argon2id$v=19$m=19456,t=2,p=1$"),
+            "{hash}"
+        );
+        assert!(key.matches(&hash));
+        assert!(!ApiKey::generate(Uuid::nil()).matches(&hash));
+    }
+}

@@ -1,0 +1,87 @@
+//! The only way to tenant data.
+//!
+//! The pool and the Redis client are private to this module. What it hands out is a [`TenantCtx`],
+//! whose transactions have already been through the hook and whose cache keys carry its org.
+
+mod api_key;
+mod cache;
+mod context;
+mod credentials;
+mod failure;
+mod fingerprint;
+mod hook;
+mod inspect;
+mod pool;
+mod redis;
+mod scope;
+mod secrets;
+mod settings;
+mod sql;
+mod tx;
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+pub use self::{
+    api_key::{ApiKey, HashedKey},
+    cache::OrgCache,
+    context::{ActorId, Binding, TenantCtx},
+    fingerprint::Fingerprinter,
+    inspect::Deployment,
+    pool::connect_options,
+    scope::{Scope, Scopes},
+    secrets::{SecretKeys, random_bytes},
+    settings::OrgSettings,
+    sql::Sql,
+    tx::{Tx, WriteTx},
+};
+use self::{credentials::Verifier, pool::Pool, redis::Redis};
+use crate::metrics::Metrics;
+
+/// Where the stores are.
+pub struct TenancySettings {
+    pub database_url: String,
+    pub pool_size: usize,
+    /// Commands that only manage orgs and keys run without it.
+    pub redis_url: Option<String>,
+    pub secret_keys: SecretKeys,
+}
+
+/// Makes [`TenantCtx`]s. Held by the HTTP layer, the background jobs and the command line, and
+/// never put where a resolver could reach it.
+#[derive(Clone)]
+pub struct Tenancy(Arc<Stores>);
+
+struct Stores {
+    pool: Arc<Pool>,
+    redis: Redis,
+    verifier: Verifier,
+    secret_keys: SecretKeys,
+    fingerprinters: quick_cache::sync::Cache<Uuid, Fingerprinter>,
+    metrics: Arc<Metrics>,
+}
+
+impl Tenancy {
+    /// Checks the URLs and makes a first attempt to reach Redis. Postgres is reached on first use.
+    pub async fn open(settings: TenancySettings, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+        Ok(Self(Arc::new(Stores {
+            pool: Pool::new(connect_options(&settings.database_url)?, settings.pool_size),
+            redis: Redis::open(settings.redis_url.as_deref(), metrics.clone()).await?,
+            verifier: Verifier::default(),
+            secret_keys: settings.secret_keys,
+            fingerprinters: quick_cache::sync::Cache::new(10_000),
+            metrics,
+        })))
+    }
+
+    /// Enters an org with no credential, for background jobs and the operator's commands.
+    pub fn system(&self, org: Uuid) -> TenantCtx {
+        TenantCtx::system(self.0.clone(), org, Binding::default())
+    }
+
+    /// Closes the idle Postgres connections politely.
+    pub async fn close(&self) {
+        self.0.pool.close().await;
+    }
+}

@@ -1,0 +1,164 @@
+//! The Postgres connections, shared fairly among orgs.
+//!
+//! sqlx's own pool pings on every release, cannot tell orgs apart, and keeps retrying a server that
+//! is down. Here a connection comes back only after its transaction is known to have ended.
+
+use std::{
+    collections::HashMap,
+    str::FromStr,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use sqlx::{ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+use uuid::Uuid;
+
+use super::failure::unavailable;
+use crate::error::{Code, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(15);
+/// How many of one org's transactions may be running or waiting.
+const MAX_QUEUE: usize = 1024;
+/// Cached plans live as long as their connection, and a young database's plans age quickly.
+const MAX_AGE: Duration = Duration::from_secs(600);
+
+/// Reads a Postgres URL, without ever repeating its password in an error.
+pub fn connect_options(url: &str) -> anyhow::Result<PgConnectOptions> {
+    ensure!(
+        url.starts_with("postgres://") || url.starts_with("postgresql://"),
+        "the database URL must start with postgres://"
+    );
+    let options = PgConnectOptions::from_str(url).context("the database URL is not valid")?;
+    // Poolers refuse start-up parameters that they do not know.
+    Ok(options
+        .application_name("memward")
+        .extra_float_digits(None)
+        .statement_cache_capacity(256)
+        .disable_statement_logging())
+}
+
+pub(super) struct Pool {
+    options: PgConnectOptions,
+    slots: Arc<Semaphore>,
+    share_size: usize,
+    shares: Mutex<HashMap<Uuid, Weak<Semaphore>>>,
+    idle: Mutex<Vec<Pooled>>,
+}
+
+/// A connection with no transaction, role or setting left on it.
+pub(super) struct Pooled {
+    pub(super) connection: PgConnection,
+    opened: Instant,
+}
+
+/// The right to hold one connection.
+pub(super) struct Slot {
+    pool: Arc<Pool>,
+    _permits: [OwnedSemaphorePermit; 2],
+}
+
+impl Pool {
+    pub(super) fn new(options: PgConnectOptions, size: usize) -> Arc<Self> {
+        Arc::new(Self {
+            options,
+            slots: Arc::new(Semaphore::new(size)),
+            share_size: (size / 2).max(1),
+            shares: Mutex::default(),
+            idle: Mutex::default(),
+        })
+    }
+
+    /// Waits first for the org's share and then for the pool, so a flood queues behind itself.
+    pub(super) async fn slot(self: &Arc<Self>, org: Uuid) -> Result<Slot> {
+        let busy = || {
+            Code::RateLimited
+                .error("this org has too many requests waiting for the database; retry shortly")
+        };
+        let share = self.share(org);
+        if Arc::strong_count(&share) > MAX_QUEUE {
+            return Err(busy());
+        }
+        let own = timeout(WAIT_TIMEOUT, share.acquire_owned())
+            .await
+            .map_err(|_| busy())?;
+        let any = timeout(WAIT_TIMEOUT, self.slots.clone().acquire_owned())
+            .await
+            .map_err(|_| unavailable())?;
+        let permits = [
+            own.map_err(|_| unavailable())?,
+            any.map_err(|_| unavailable())?,
+        ];
+        Ok(Slot {
+            pool: self.clone(),
+            _permits: permits,
+        })
+    }
+
+    fn share(&self, org: Uuid) -> Arc<Semaphore> {
+        let mut shares = self.shares.lock();
+        if let Some(share) = shares.get(&org).and_then(Weak::upgrade) {
+            return share;
+        }
+        if shares.len() == shares.capacity() {
+            shares.retain(|_, share| share.strong_count() > 0);
+        }
+        let share = Arc::new(Semaphore::new(self.share_size));
+        shares.insert(org, Arc::downgrade(&share));
+        share
+    }
+
+    /// A connection outside the pool, with the reason if there is none to be had.
+    pub(super) async fn connect(&self) -> anyhow::Result<PgConnection> {
+        Ok(timeout(CONNECT_TIMEOUT, self.options.connect())
+            .await
+            .context("no answer")??)
+    }
+
+    pub(super) async fn close(&self) {
+        let idle = std::mem::take(&mut *self.idle.lock());
+        for pooled in idle {
+            // The server ends the session either way; this only keeps its log clean.
+            let _ = timeout(CONNECT_TIMEOUT, pooled.connection.close()).await;
+        }
+    }
+}
+
+impl Slot {
+    /// The connection that was used last, if there is one. It may have died since.
+    pub(super) fn reuse(&self) -> Option<Pooled> {
+        self.pool.idle.lock().pop()
+    }
+
+    pub(super) async fn connect(&self) -> Result<Pooled> {
+        match self.pool.connect().await {
+            Ok(connection) => Ok(Pooled {
+                connection,
+                opened: Instant::now(),
+            }),
+            Err(error) => {
+                tracing::warn!(%error, "cannot connect to Postgres");
+                Err(unavailable())
+            }
+        }
+    }
+
+    /// When one idle connection has died, the rest have too.
+    pub(super) fn discard_idle(&self) {
+        self.pool.idle.lock().clear();
+    }
+
+    pub(super) async fn give_back(self, pooled: Pooled) {
+        if pooled.opened.elapsed() < MAX_AGE {
+            self.pool.idle.lock().push(pooled);
+        } else {
+            let _ = timeout(CONNECT_TIMEOUT, pooled.connection.close()).await;
+        }
+    }
+}

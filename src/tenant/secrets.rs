@@ -1,0 +1,105 @@
+//! `MEMWARD_SECRET_KEYS`, which wrap every key that is kept in the database.
+
+use std::{str::FromStr, sync::Arc};
+
+use aws_lc_rs::{
+    aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
+    hkdf,
+};
+
+use crate::error::{Error, Result};
+
+const MIN_LENGTH: usize = 32;
+
+/// Bytes from the system's secure generator.
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system's random generator works");
+    bytes
+}
+
+/// The current key first, then older ones. The default has none, and can wrap nothing.
+#[derive(Clone, Default)]
+pub struct SecretKeys(Arc<[LessSafeKey]>);
+
+impl FromStr for SecretKeys {
+    type Err = anyhow::Error;
+
+    fn from_str(list: &str) -> anyhow::Result<Self> {
+        let keys = list.split(',').map(str::trim).enumerate().map(|(at, secret)| {
+            anyhow::ensure!(
+                secret.len() >= MIN_LENGTH,
+                "MEMWARD_SECRET_KEYS: key {} is shorter than {MIN_LENGTH} characters; `openssl rand -hex 32` makes a good one",
+                at + 1
+            );
+            let root = hkdf::Salt::new(hkdf::HKDF_SHA256, b"memward").extract(secret.as_bytes());
+            Ok(LessSafeKey::new(UnboundKey::from(root.expand(&[b"key wrapping"], &AES_256_GCM)?)))
+        });
+        Ok(Self(keys.collect::<anyhow::Result<_>>()?))
+    }
+}
+
+impl SecretKeys {
+    /// Encrypts under the current key. `purpose` ties the result to its place in the database.
+    pub(super) fn wrap(&self, purpose: &str, plain: &[u8]) -> Result<Vec<u8>> {
+        let key = self
+            .0
+            .first()
+            .ok_or_else(|| Error::internal("MEMWARD_SECRET_KEYS is not set"))?;
+        let nonce = random_bytes::<NONCE_LEN>();
+        let mut sealed = plain.to_vec();
+        key.seal_in_place_append_tag(
+            Nonce::assume_unique_for_key(nonce),
+            Aad::from(purpose),
+            &mut sealed,
+        )
+        .map_err(Error::internal)?;
+        Ok([&nonce[..], &sealed].concat())
+    }
+
+    /// Decrypts under whichever key fits.
+    pub(super) fn unwrap(&self, purpose: &str, wrapped: &[u8]) -> Result<Vec<u8>> {
+        let open = |key: &LessSafeKey| {
+            let (nonce, sealed) = wrapped.split_first_chunk::<NONCE_LEN>()?;
+            let mut sealed = sealed.to_vec();
+            let plain = key.open_in_place(
+                Nonce::assume_unique_for_key(*nonce),
+                Aad::from(purpose),
+                &mut sealed,
+            );
+            plain.ok().map(|plain| plain.to_vec())
+        };
+        self.0.iter().find_map(open).ok_or_else(|| {
+            Error::internal(format_args!("no key in MEMWARD_SECRET_KEYS opens the {purpose}; put the older key back in the list"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrapped_key_opens_only_with_its_secret_and_purpose() {
+        let (old, new) = ("o".repeat(32), "n".repeat(32));
+        let keys = |list: &str| list.parse::<SecretKeys>().unwrap();
+        let wrapped = keys(&old).wrap("first", b"inner").unwrap();
+        assert_eq!(
+            keys(&format!("{new}, {old}"))
+                .unwrap("first", &wrapped)
+                .unwrap(),
+            b"inner"
+        );
+        assert!(keys(&new).unwrap("first", &wrapped).is_err());
+        assert!(keys(&old).unwrap("second", &wrapped).is_err());
+    }
+
+    #[test]
+    fn a_short_secret_is_refused_without_being_repeated() {
+        let error = "hunter2".parse::<SecretKeys>().err().unwrap().to_string();
+        assert!(
+            error.contains("key 1 is shorter") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+}

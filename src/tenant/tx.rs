@@ -1,0 +1,173 @@
+//! A tenant's transaction, as a sea-orm connection.
+//!
+//! Dropping a future does not cancel its query, and can leave a connection in the middle of a
+//! message. So every exchange with Postgres runs in a task of its own, which always finishes.
+
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use sea_orm::{ConnectionTrait, DbBackend, DbErr, ExecResult, QueryResult, Statement, Values};
+use sea_query_sqlx::SqlxValues;
+use sqlx::{AssertSqlSafe, PgConnection, Postgres, query::Query};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tracing::Instrument;
+
+use super::{
+    OrgSettings, Sql, TenantCtx,
+    failure::through_sea_orm,
+    hook::{Lease, Mode},
+};
+use crate::error::{Error, Result};
+
+/// A transaction that has been, or will be before its first statement, through the hook.
+pub struct Tx {
+    tenant: TenantCtx,
+    mode: Mode,
+    state: Arc<Mutex<Option<Result<Entered>>>>,
+    began: OnceLock<Instant>,
+}
+
+struct Entered {
+    lease: Lease,
+    settings: Arc<OrgSettings>,
+}
+
+type State = OwnedMutexGuard<Option<Result<Entered>>>;
+
+impl Tx {
+    pub(super) fn new(tenant: TenantCtx, mode: Mode) -> Self {
+        Self {
+            tenant,
+            mode,
+            state: Arc::default(),
+            began: OnceLock::new(),
+        }
+    }
+
+    pub fn tenant(&self) -> &TenantCtx {
+        &self.tenant
+    }
+
+    /// A statement whose `$1` is this transaction's org.
+    pub fn sql(&self, text: impl Into<String>) -> Sql<'_> {
+        Sql::new(self, text.into())
+    }
+
+    /// The org's settings. Having them proves that the credential was live when this began.
+    pub async fn settings(&self) -> Result<Arc<OrgSettings>> {
+        entered(&mut self.enter().await?).map(|entered| entered.settings.clone())
+    }
+
+    /// How old what this transaction sees may be.
+    pub fn age(&self) -> Duration {
+        self.began.get().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    /// Takes this transaction's turn, running the hook if nothing has yet.
+    async fn enter(&self) -> Result<State> {
+        let mut state = self.state.clone().lock_owned().await;
+        if state.is_some() {
+            return Ok(state);
+        }
+        let slot = self.tenant.stores.pool.slot(self.tenant.org).await;
+        self.began.get_or_init(Instant::now);
+        let (tenant, mode) = (self.tenant.clone(), self.mode);
+        detached(async move {
+            let begun = async { Lease::begin(&tenant, mode, slot?).await }.await;
+            *state = Some(begun.map(|(lease, settings)| Entered { lease, settings }));
+            Ok(state)
+        })
+        .await
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        statement: impl for<'c> FnOnce(&'c mut PgConnection) -> BoxFuture<'c, sqlx::Result<T>>
+        + Send
+        + 'static,
+    ) -> Result<T, DbErr> {
+        let mut state = self.enter().await.map_err(through_sea_orm)?;
+        self.tenant.stores.metrics.statements.inc();
+        detached(async move { entered(&mut state)?.lease.run(statement).await })
+            .await
+            .map_err(through_sea_orm)
+    }
+}
+
+fn entered(state: &mut State) -> Result<&mut Entered> {
+    match &mut **state {
+        Some(Ok(entered)) => Ok(entered),
+        Some(Err(error)) => Err(error.clone()),
+        None => Err(Error::internal("a transaction was used before it began")),
+    }
+}
+
+async fn detached<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work.in_current_span()).await?
+}
+
+fn query(statement: Statement) -> Query<'static, Postgres, SqlxValues> {
+    let values = statement.values.unwrap_or(Values(Vec::new()));
+    sqlx::query_with(AssertSqlSafe(statement.sql), SqlxValues(values))
+}
+
+#[async_trait::async_trait]
+impl ConnectionTrait for Tx {
+    fn get_database_backend(&self) -> DbBackend {
+        DbBackend::Postgres
+    }
+
+    async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
+        self.run(|connection| query(statement).execute(connection).boxed())
+            .await
+            .map(Into::into)
+    }
+
+    /// Prepared all the same, which keeps it to a single statement.
+    async fn execute_unprepared(&self, sql: &str) -> Result<ExecResult, DbErr> {
+        self.execute_raw(Statement::from_string(DbBackend::Postgres, sql))
+            .await
+    }
+
+    async fn query_one_raw(&self, statement: Statement) -> Result<Option<QueryResult>, DbErr> {
+        Ok(self.query_all_raw(statement).await?.into_iter().next())
+    }
+
+    async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
+        let rows = self
+            .run(|connection| query(statement).fetch_all(connection).boxed())
+            .await?;
+        Ok(rows.into_iter().map(Into::into).collect())
+    }
+}
+
+/// A transaction that may write. It rolls back unless it is committed.
+pub struct WriteTx(Tx);
+
+impl WriteTx {
+    pub(super) fn new(tenant: TenantCtx, mode: Mode) -> Self {
+        Self(Tx::new(tenant, mode))
+    }
+
+    /// Succeeds only if Postgres has made every statement durable.
+    pub async fn commit(self) -> Result<()> {
+        let begun = self.0.enter().await?.take();
+        let entered = begun
+            .ok_or_else(|| Error::internal("a transaction was committed before it began"))??;
+        detached(entered.lease.commit()).await
+    }
+}
+
+impl Deref for WriteTx {
+    type Target = Tx;
+
+    fn deref(&self) -> &Tx {
+        &self.0
+    }
+}

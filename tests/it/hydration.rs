@@ -1,0 +1,115 @@
+//! DataLoaders and the cache of bodies.
+
+use redis::AsyncCommands;
+
+use crate::support::{App, json, vector};
+
+#[tokio::test]
+async fn a_page_of_100_costs_no_more_statements_than_a_page_of_2() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let mut targets = Vec::new();
+    // The first 20 lie beyond either page, so both must fetch the far ends of their edges.
+    for batch in 0..6 {
+        let agent = org.create_agent(&format!("agent {batch}")).await;
+        let ids = org
+            .remember_many(
+                &agent,
+                (0..20).map(|at| json!({"content": format!("note {at}"), "embedding": vector(at)})),
+            )
+            .await;
+        if batch == 0 {
+            targets = ids;
+            continue;
+        }
+        for (source, target) in ids.iter().zip(&targets) {
+            org.relate(source, target).await.data();
+        }
+    }
+    let page =
+        "query($first: Int) { memories(first: $first) { nodes { content agent { name memoryCount }
+        relationships(first: 5) { source { content } target { content agent { name } } } } } }";
+    let statements = &app.gateway.services.metrics.statements;
+    let mut costs = Vec::new();
+    for first in [2, 100] {
+        let before = statements.get();
+        let nodes = &org.ask(page, json!({"first": first})).await["memories"]["nodes"];
+        assert_eq!(
+            nodes[first - 1]["relationships"][0]["target"]["agent"]["name"],
+            "agent 0"
+        );
+        costs.push(statements.get() - before);
+    }
+    assert_eq!(costs, [6, 6]);
+}
+
+#[tokio::test]
+async fn a_cached_body_counts_only_for_its_own_org_id_and_token() {
+    let app = App::start().await;
+    let ((a, agent), (b, other)) = (app.org_with_agent().await, app.org_with_agent().await);
+    let (own, sibling, foreign) = (
+        a.remember(&agent, "own").await,
+        a.remember(&agent, "sibling").await,
+        b.remember(&other, "foreign").await,
+    );
+    a.hot(&agent, 10).await;
+    b.hot(&other, 10).await;
+    let (mut redis, hits) = (app.redis().await, &app.gateway.services.metrics.cache_hits);
+    let key = format!("{{{}}}:memory:{own}", a.org);
+    let stale: String = redis.get(&key).await.unwrap();
+    assert!((1..=600).contains(&redis.ttl::<_, i64>(&key).await.unwrap()));
+    assert_eq!(
+        (a.memory(&own, "content").await, hits.get()),
+        (json!({"content": "own"}), 1)
+    );
+
+    app.sql(&format!(
+        "UPDATE memories SET content = 'changed by SQL' WHERE id = '{own}'"
+    ))
+    .await;
+    let of_sibling: String = redis
+        .get(format!("{{{}}}:memory:{sibling}", a.org))
+        .await
+        .unwrap();
+    let of_foreign: String = redis
+        .get(format!("{{{}}}:memory:{foreign}", b.org))
+        .await
+        .unwrap();
+    for planted in [stale, of_sibling, of_foreign, "rubbish".into()] {
+        redis.set::<_, _, ()>(&key, planted).await.unwrap();
+        assert_eq!(a.memory(&own, "content").await["content"], "changed by SQL");
+    }
+    let current: String = redis.get(&key).await.unwrap();
+    redis
+        .set::<_, _, ()>(&key, current.replace("changed by SQL", "ana@example.com"))
+        .await
+        .unwrap();
+    assert_eq!(
+        a.memory(&own, "content").await["content"],
+        "changed by SQL",
+        "the guard reads cached bodies too"
+    );
+
+    app.sql(&format!("DELETE FROM memories WHERE id = '{own}'"))
+        .await;
+    assert!(app.cached(a.org).await.contains("changed by SQL"));
+    assert_eq!(a.memory(&own, "content").await, json!(null));
+}
+
+#[tokio::test]
+async fn deleted_text_leaves_redis_even_if_a_reader_caches_it_late() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    let id = org.remember(&agent, "quokka").await;
+    org.memory(&id, "content").await;
+    let (mut redis, key) = (app.redis().await, format!("{{{}}}:memory:{id}", org.org));
+    let body: String = redis.get(&key).await.unwrap();
+
+    app.sql("DELETE FROM memories").await;
+    app.catch_up().await;
+    assert_eq!(app.cached(org.org).await, "");
+    redis.set::<_, _, ()>(&key, body).await.unwrap();
+    app.settle().await;
+    assert_eq!(app.cached(org.org).await, "");
+    assert_eq!(app.value("SELECT count(*) FROM memory_events").await, 0);
+}

@@ -1,0 +1,97 @@
+//! One use of every root field, aimed at data that belongs to someone else.
+
+use crate::support::{App, Client, Value, json};
+
+/// A word that only the victim's data holds.
+pub const MARK: &str = "zanzibar";
+
+/// A root field, the scopes of which it needs one, and an operation that uses it. Operations may
+/// use `$agent`, `$memory` and `$other`, and `...All` for everything about a memory.
+pub type Case = (&'static str, &'static [&'static str], &'static str);
+
+const READ: &[&str] = &["memory:read"];
+const WRITE: &[&str] = &["memory:write"];
+const SEE_AGENTS: &[&str] = &["memory:read", "agent:manage"];
+const ANY: &[&str] = &[];
+
+/// In an order in which the owner can run them all.
+#[rustfmt::skip]
+pub const CASES: &[Case] = &[
+    ("viewer", ANY, "query { viewer { org { id name } scopes actorId } }"),
+    ("agent", SEE_AGENTS, "query { agent(id: $agent) { name } named: agent(name: \"zanzibar agent\") { id } }"),
+    ("agents", SEE_AGENTS, "query { agents { nodes { id name } } }"),
+    ("actors", READ, "query { actors { nodes { id memoryCount } } }"),
+    ("memory", READ, "query { memory(id: $memory) { ...All } past: memory(id: $memory, asOf: \"2999-01-01T00:00:00Z\") { ...All } }"),
+    ("memories", READ, "query { memories { nodes { ...All } } own: memories(agentId: $agent) { nodes { ...All } } }"),
+    ("search", READ, "query { search(input: {agentId: $agent, query: \"spice island\"}) { memory { ...All } } }"),
+    ("hotMemories", READ, "query { hotMemories(agentId: $agent) { ...All } }"),
+    ("previewWrites", WRITE, "query { previewWrites(inputs: [{agentId: $agent, content: \"zanzibar is a spice island\"}]) { duplicate } }"),
+    ("createAgent", &["agent:manage"], "mutation { createAgent(input: {name: \"another\"}) { id } }"),
+    ("renameAgent", &["agent:manage"], "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
+    ("remember", WRITE, "mutation { remember(input: {agentId: $agent, content: \"planted\"}) { duplicate } }"),
+    ("rememberMany", WRITE, "mutation { rememberMany(inputs: [{agentId: $agent, content: \"also planted\"}]) { duplicate } }"),
+    ("updateMemory", WRITE, "mutation { updateMemory(input: {id: $memory, tags: [\"changed\"]}) { id } }"),
+    ("relate", WRITE, "mutation { relate(input: {sourceId: $other, targetId: $memory, kind: CONTRADICTS}) { kind } }"),
+    ("supersede", WRITE, "mutation { supersede(id: $other, input: {agentId: $agent, content: \"replaced\"}) { duplicate } }"),
+    ("forget", &["memory:delete"], "mutation { forget(id: $memory) }"),
+];
+
+const ALL: &str =
+    "fragment All on Memory { id content tags metadata actorId sessionId agent { name }
+    history { content } relationships { source { id content } target { id content } } }";
+
+/// An org with two related memories, private to one end user, that all hold [`MARK`].
+pub struct Victim {
+    pub owner: Client,
+    pub agent: String,
+    pub memory: String,
+    pub other: String,
+}
+
+impl Victim {
+    pub const ACTOR: &str = "zanzibar user";
+
+    pub async fn new(app: &App) -> Self {
+        let owner = app.org("zanzibar org").await;
+        let agent = owner.create_agent("zanzibar agent").await;
+        let private = |content: &str| -> Value {
+            json!({"content": content, "actorId": Self::ACTOR, "sessionId": MARK, "tags": [MARK], "metadata": {MARK: MARK}})
+        };
+        let memory = owner
+            .remember_with(&agent, private("zanzibar is an island"))
+            .await;
+        owner
+            .update(&memory, json!({"content": "zanzibar is a spice island"}))
+            .await
+            .data();
+        let other = owner
+            .remember_with(&agent, private("zanzibar grows cloves"))
+            .await;
+        owner.relate(&memory, &other).await.data();
+        // A leak through Redis needs something there to leak.
+        assert_eq!(owner.hot(&agent, 10).await.len(), 2);
+        Self {
+            owner,
+            agent,
+            memory,
+            other,
+        }
+    }
+
+    /// A case's operation, aimed at this victim.
+    pub fn aim(&self, operation: &str) -> String {
+        let ids = [
+            ("$agent", &self.agent),
+            ("$memory", &self.memory),
+            ("$other", &self.other),
+        ];
+        let operation = ids.iter().fold(operation.to_owned(), |text, (name, id)| {
+            text.replace(name, &format!("\"{id}\""))
+        });
+        if operation.contains("...All") {
+            format!("{operation} {ALL}")
+        } else {
+            operation
+        }
+    }
+}

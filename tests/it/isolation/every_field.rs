@@ -1,0 +1,141 @@
+//! Every root field, held against other tenants and against every scope.
+
+use std::collections::BTreeSet;
+
+use memward::tenant::Scopes;
+
+use super::cases::{CASES, MARK, Victim};
+use crate::support::{App, Client, column, json, text};
+
+matrix!(
+    iso_4_4_no_root_field_reads_or_changes_another_org,
+    iso_4_3_no_root_field_reads_or_changes_another_actor,
+    iso_4_3_no_root_field_reads_or_changes_another_agent,
+);
+
+#[tokio::test]
+async fn iso_4_4_every_root_field_has_a_case() {
+    let app = App::start().await;
+    let roots = "{ __schema { queryType { fields { name } } mutationType { fields { name } } } }";
+    let schema = &app.org("org").await.ask(roots, json!({})).await["__schema"];
+    let fields: BTreeSet<String> = ["queryType", "mutationType"]
+        .iter()
+        .flat_map(|root| column(&schema[root]["fields"], "/name"))
+        .collect();
+    assert_eq!(
+        fields,
+        CASES.iter().map(|(field, ..)| field.to_string()).collect()
+    );
+}
+
+/// Without this, a case with a mistake in it would pass every other test here.
+#[tokio::test]
+async fn every_case_works_for_the_owner() {
+    let app = App::start().await;
+    let victim = Victim::new(&app).await;
+    for (field, _, operation) in CASES {
+        let answer = victim.owner.send(&victim.aim(operation), json!({})).await;
+        assert!(!answer.data()[field].is_null(), "{field}: {}", answer.body);
+    }
+}
+
+#[tokio::test]
+async fn each_field_opens_to_its_scopes_and_no_other() {
+    let app = App::start().await;
+    let victim = Victim::new(&app).await;
+    for scope in Scopes::of_an_org().names() {
+        let key = app.key(&victim.owner, &[&scope], None, None).await;
+        for (field, needs, operation) in CASES {
+            let answer = key.send(&victim.aim(operation), json!({})).await;
+            let is_refused = answer.code() == "FORBIDDEN" && answer.body["data"][field].is_null();
+            assert_eq!(
+                !is_refused,
+                needs.is_empty() || needs.contains(&scope.as_str()),
+                "{field} with {scope}: {}",
+                answer.body
+            );
+        }
+    }
+}
+
+/// Runs every case as `intruder`. No answer may hold any of `secrets`, and no row that holds the
+/// victim's mark or one of its memories' ids may change.
+async fn intrude(app: &App, victim: &Victim, intruder: &Client, secrets: &[&str]) {
+    let rows = async || {
+        let mut all = Vec::new();
+        for table in app.tenant_tables().await {
+            let marked = format!("{MARK}|{}|{}", victim.memory, victim.other);
+            all.push(app.value(&format!("SELECT array_agg(t::text ORDER BY t::text) FROM {table} t WHERE t::text ~ '{marked}'")).await);
+        }
+        all
+    };
+    let before = rows().await;
+    for (field, _, operation) in CASES {
+        let answer = intruder.send(&victim.aim(operation), json!({})).await;
+        let body = answer.body.to_string();
+        assert!(
+            answer.status == 200 && !["INTERNAL", "BAD_INPUT"].contains(&answer.code()),
+            "{field}: {body}"
+        );
+        for secret in secrets.iter().copied().chain([
+            victim.memory.as_str(),
+            &victim.other,
+            "\"duplicate\":true",
+            "\"forget\":true",
+        ]) {
+            assert!(!body.contains(secret), "{field} gave away {secret}: {body}");
+        }
+    }
+    assert_eq!(rows().await, before);
+}
+
+async fn iso_4_4_no_root_field_reads_or_changes_another_org(app: App) {
+    let victim = Victim::new(&app).await;
+    let (intruder, _) = app.org_with_agent().await;
+    intrude(
+        &app,
+        &victim,
+        &intruder,
+        &[MARK, &victim.agent, &victim.owner.org.to_string()],
+    )
+    .await;
+    assert_eq!(text(&app.value("SELECT count(*) FROM memories").await), "2");
+}
+
+async fn iso_4_3_no_root_field_reads_or_changes_another_actor(app: App) {
+    let victim = Victim::new(&app).await;
+    let secrets = ["island", "cloves", Victim::ACTOR];
+    intrude(
+        &app,
+        &victim,
+        &app.key(&victim.owner, &[], None, Some("by key")).await,
+        &secrets,
+    )
+    .await;
+    intrude(
+        &app,
+        &victim,
+        &victim.owner.acting_for("by header"),
+        &secrets,
+    )
+    .await;
+}
+
+async fn iso_4_3_no_root_field_reads_or_changes_another_agent(app: App) {
+    let victim = Victim::new(&app).await;
+    let own = victim.owner.create_agent("own").await;
+    let intruder = app.key(&victim.owner, &[], Some(&own), None).await;
+    intrude(
+        &app,
+        &victim,
+        &intruder,
+        &[
+            "island",
+            "cloves",
+            Victim::ACTOR,
+            "zanzibar agent",
+            &victim.agent,
+        ],
+    )
+    .await;
+}

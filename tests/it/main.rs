@@ -1,0 +1,13 @@
+//! Drives the real router over real Postgres and Redis, with a database for each test.
+
+mod agents;
+mod commands;
+mod filters;
+mod hot;
+mod http;
+mod hydration;
+mod isolation;
+mod life_cycle;
+mod remember;
+mod schema;
+mod support;

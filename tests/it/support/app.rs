@@ -1,0 +1,264 @@
+//! A gateway on a database of its own, and the back doors that tests inspect it through.
+
+use axum::Router;
+use memward::{
+    access::{
+        keys::{self, NewKey},
+        orgs,
+    },
+    embed::Embedder,
+    gateway::Gateway,
+    tenant::{ActorId, Binding, OrgSettings, Scopes, TenancySettings},
+};
+use redis::{AsyncCommands, aio::MultiplexedConnection};
+use serde_json::Value;
+use sqlx::{AssertSqlSafe, PgPool, postgres::PgPoolOptions};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{Client, Database, embedder};
+
+/// Who the gateway logs in to Postgres as.
+#[derive(Clone, Copy, Default)]
+pub enum Login {
+    #[default]
+    Unprivileged,
+    Superuser,
+}
+
+/// How a test's gateway differs from the usual one.
+#[derive(Default)]
+pub struct Options {
+    pub login: Login,
+    pub pool_size: Option<usize>,
+    pub redis_url: Option<String>,
+    pub embedder: Option<Embedder>,
+}
+
+/// Background jobs run only when a test asks, so that it can look between the steps.
+pub struct App {
+    pub gateway: Gateway,
+    pub database: Database,
+    /// Connected as a superuser, which row-level security does not stop.
+    pub admin: PgPool,
+    router: Router,
+    is_replica: bool,
+}
+
+impl App {
+    pub const SECRET_KEYS: &str = "a secret for tests that has 32 characters or more";
+
+    pub async fn start() -> Self {
+        Self::with(Options::default()).await
+    }
+
+    pub async fn with(options: Options) -> Self {
+        Self::open(Database::migrated().await, options, false).await
+    }
+
+    /// Another gateway on the same database.
+    pub async fn replica(&self, options: Options) -> Self {
+        Self::open(self.database.clone(), options, true).await
+    }
+
+    async fn open(database: Database, options: Options, is_replica: bool) -> Self {
+        let settings = TenancySettings {
+            database_url: match options.login {
+                Login::Unprivileged => database.gateway_url.clone(),
+                Login::Superuser => database.superuser_url.clone(),
+            },
+            pool_size: options.pool_size.unwrap_or(8),
+            redis_url: Some(
+                options
+                    .redis_url
+                    .unwrap_or_else(|| database.redis_url.clone()),
+            ),
+            secret_keys: Self::SECRET_KEYS.parse().unwrap(),
+        };
+        // The gateway's errors show beside a failing test. Only the first call takes effect.
+        let _ = tracing_subscriber::fmt()
+            .with_env_filter("memward=warn")
+            .with_test_writer()
+            .try_init();
+        let gateway = Gateway::open(settings, options.embedder.unwrap_or(embedder().await))
+            .await
+            .unwrap();
+        let admin = PgPoolOptions::new()
+            .max_connections(3)
+            .connect_lazy(&database.superuser_url)
+            .unwrap();
+        Self {
+            router: gateway.router(),
+            gateway,
+            database,
+            admin,
+            is_replica,
+        }
+    }
+
+    /// A new org, as the holder of its first key.
+    pub async fn org(&self, name: &str) -> Client {
+        let key = orgs::create(
+            &self.gateway.tenancy.system(Uuid::new_v4()),
+            name,
+            &OrgSettings::default(),
+        )
+        .await
+        .unwrap();
+        self.client(key.org, &key.reveal())
+    }
+
+    /// A new org and an agent in it.
+    pub async fn org_with_agent(&self) -> (Client, String) {
+        let org = self.org("org").await;
+        let agent = org.create_agent("agent").await;
+        (org, agent)
+    }
+
+    /// Another key of an org. No scopes means all of them.
+    pub async fn key(
+        &self,
+        of: &Client,
+        scopes: &[&str],
+        agent: Option<&str>,
+        actor: Option<&str>,
+    ) -> Client {
+        let names: Vec<String> = scopes.iter().map(|&scope| scope.into()).collect();
+        let new = NewKey {
+            name: "test".into(),
+            scopes: if scopes.is_empty() {
+                Scopes::of_an_org()
+            } else {
+                Scopes::parse(&names).unwrap()
+            },
+            binding: Binding {
+                agent: agent.map(|id| id.parse().unwrap()),
+                actor: actor.map(|id| ActorId::parse("actor", id).unwrap()),
+            },
+        };
+        self.client(
+            of.org,
+            &keys::create(&self.gateway.tenancy.system(of.org), &new)
+                .await
+                .unwrap()
+                .reveal(),
+        )
+    }
+
+    /// A caller of this gateway with any credential.
+    pub fn client(&self, org: Uuid, key: &str) -> Client {
+        Client {
+            router: self.router.clone(),
+            org,
+            key: key.into(),
+            headers: Vec::new(),
+        }
+    }
+
+    /// Serves on loopback until the test ends, and returns the URL of `/graphql`.
+    pub async fn listen(&self) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/graphql", listener.local_addr().unwrap());
+        tokio::spawn(memward::http::serve(
+            listener,
+            self.router.clone(),
+            CancellationToken::new(),
+        ));
+        url
+    }
+
+    /// Runs statements as a superuser.
+    pub async fn sql(&self, statements: &str) {
+        sqlx::raw_sql(AssertSqlSafe(statements))
+            .execute(&self.admin)
+            .await
+            .unwrap();
+    }
+
+    /// The one value that a query gives a superuser.
+    pub async fn value(&self, query: &str) -> Value {
+        let query = AssertSqlSafe(format!("SELECT coalesce(to_jsonb(({query})), 'null')"));
+        sqlx::query_scalar(query)
+            .fetch_one(&self.admin)
+            .await
+            .unwrap()
+    }
+
+    /// The names of the tables that hold tenant data.
+    pub async fn tenant_tables(&self) -> Vec<String> {
+        let tables = "SELECT array_agg(table_name ORDER BY table_name) FROM information_schema.columns WHERE table_schema = 'public' AND column_name = 'org_id'";
+        serde_json::from_value(self.value(tables).await).unwrap()
+    }
+
+    /// The tables in which some row holds `needle`, in any column.
+    pub async fn tables_holding(&self, needle: &str) -> Vec<String> {
+        let mut holding = Vec::new();
+        for table in self.tenant_tables().await {
+            let query = AssertSqlSafe(format!(
+                "SELECT EXISTS (SELECT FROM {table} t WHERE strpos(lower(t::text), lower($1)) > 0)"
+            ));
+            if sqlx::query_scalar(query)
+                .bind(needle)
+                .fetch_one(&self.admin)
+                .await
+                .unwrap()
+            {
+                holding.push(table);
+            }
+        }
+        holding
+    }
+
+    pub async fn redis(&self) -> MultiplexedConnection {
+        let config = redis::AsyncConnectionConfig::new()
+            .set_connection_timeout(None)
+            .set_response_timeout(None);
+        redis::Client::open(self.database.redis_url.as_str())
+            .unwrap()
+            .get_multiplexed_async_connection_with_config(&config)
+            .await
+            .unwrap()
+    }
+
+    /// Every key and value that Redis has for an org, as one text. All tests share that Redis.
+    pub async fn cached(&self, org: Uuid) -> String {
+        let mut redis = self.redis().await;
+        let mut all = String::new();
+        for key in redis
+            .keys::<_, Vec<String>>(format!("*{org}*"))
+            .await
+            .unwrap()
+        {
+            let values: Vec<String> = if key.contains(":hot_memories:") {
+                redis.zrange(&key, 0, -1).await
+            } else {
+                redis.get(&key).await
+            }
+            .unwrap();
+            all += &format!("{key} {}\n", values.join(" "));
+        }
+        all
+    }
+
+    /// Runs the background jobs that are due.
+    pub async fn catch_up(&self) {
+        self.gateway.jobs().catch_up().await.unwrap();
+    }
+
+    /// Runs the background jobs as if minutes passed, until the outbox is empty.
+    pub async fn settle(&self) {
+        for _ in 0..4 {
+            self.sql("UPDATE memory_events SET due_at = now()").await;
+            self.catch_up().await;
+        }
+    }
+}
+
+impl Drop for App {
+    fn drop(&mut self) {
+        if !self.is_replica {
+            self.database.discard();
+        }
+    }
+}
