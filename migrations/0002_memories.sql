@@ -60,8 +60,6 @@ CREATE INDEX memories_hot ON memories (org_id, agent_id, hot_rank, id) WHERE hot
 CREATE INDEX memories_repeat ON memories (org_id, content_print, observed_at, metadata_print)
     WHERE content_print IS NOT NULL;
 CREATE INDEX memories_expiring ON memories (org_id, expires_at) WHERE expires_at IS NOT NULL;
-CREATE INDEX memories_by_indexed ON memories (org_id, agent_id, indexed) WHERE embedding IS NOT NULL;
-CREATE INDEX memories_vectors ON memories USING hnsw (embedding halfvec_ip_ops) WHERE indexed;
 
 -- A memory's weight halves with every half-life. Its hot rank is the moment, in days since 1970,
 -- at which that weight falls to 1/16, so ranks never need refreshing as time passes.

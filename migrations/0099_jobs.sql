@@ -15,6 +15,9 @@ BEGIN
 
     RETURN QUERY
     SELECT DISTINCT m.org_id, 'expiry' FROM memories m WHERE m.expires_at <= now();
+
+    RETURN QUERY
+    SELECT DISTINCT v.org_id, 'vector_index' FROM vector_moves v;
 END $$;
 REVOKE ALL ON FUNCTION due_work FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION due_work TO app_user;

@@ -17,6 +17,7 @@ const FILES: &[(&str, &str)] = files![
     "0002_memories",
     "0003_outbox",
     "0004_life_cycle",
+    "0005_vector_index",
     "0099_jobs",
 ];
 

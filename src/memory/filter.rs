@@ -94,14 +94,30 @@ impl Filter {
 
     /// One `FROM … m WHERE …` clause that favours no index, for a query that brings its own.
     pub(super) fn clause(&self, sql: &mut Sql<'_>, agent: Option<Uuid>) -> String {
-        let source = match self.as_of {
+        let source = self.source(sql);
+        format!("FROM {source} m WHERE {}", self.conditions(sql, agent))
+    }
+
+    /// Whether it may refuse most of an agent's, or of the named actor's, memories.
+    pub(super) fn is_selective(&self) -> bool {
+        *self
+            != Self {
+                actor: self.actor.clone(),
+                ..Self::default()
+            }
+    }
+
+    /// The relation that the memories are read from.
+    pub(super) fn source(&self, sql: &mut Sql<'_>) -> String {
+        match self.as_of {
             Some(time) => history::memories_as_of(&sql.param(time)),
             None => "memories".to_owned(),
-        };
-        let mut all = vec![
-            format!("FROM {source} m WHERE m.org_id = $1"),
-            READABLE.to_owned(),
-        ];
+        }
+    }
+
+    /// What must hold of a row `m` of the source.
+    pub(super) fn conditions(&self, sql: &mut Sql<'_>, agent: Option<Uuid>) -> String {
+        let mut all = vec!["m.org_id = $1".to_owned(), READABLE.to_owned()];
         all.push(match &self.statuses {
             Some(statuses) => format!("m.status = ANY({})", sql.param(names(statuses))),
             None => "m.status = 'active'".to_owned(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use super::hot;
+use super::{hot, search};
 use crate::{
     error::Result,
     tenant::{OrgCache, WriteTx},
@@ -68,6 +68,7 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
     for agent in agents {
         fold_tallies(tx, agent).await?;
         hot::repair_mirror(tx, agent).await?;
+        search::review_index(tx, agent).await?;
     }
     Ok(!due.is_empty())
 }

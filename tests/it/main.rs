@@ -10,4 +10,5 @@ mod isolation;
 mod life_cycle;
 mod remember;
 mod schema;
+mod search;
 mod support;

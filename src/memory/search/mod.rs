@@ -1,25 +1,37 @@
-//! Finds an agent's memories by meaning and by words.
+//! Finds an agent's memories by meaning, by words and by their place in a conversation.
+//!
+//! A search is two statements: `words` reads the postings of the query's terms, and `candidates`
+//! the best memories by vector and by words, with the turns around them. `rank` then scores those.
 
 mod candidates;
 mod index;
-mod terms;
+mod rank;
+mod time;
+mod words;
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use self::candidates::Candidate;
-pub use self::index::maintain_index;
-pub(crate) use self::terms::document_terms;
-use super::{Reader, Shown, filter::Filter};
+pub(super) use self::index::review_index;
+pub use self::{index::maintain_index, rank::Explanation};
+use self::{
+    rank::Ranked,
+    time::{Period, Recency},
+    words::Words,
+};
+use super::{Reader, Shown, filter::Filter, hydrate::Allowed};
 use crate::{
     check,
     embed::Embedding,
     error::{Code, Result},
     page::MAX_ITEMS,
-    pii, text,
+    pii,
+    text::{self, Language, Terms},
 };
 
 const MAX_QUERY_BYTES: usize = 32 << 10;
+/// The fewest candidates taken from each source. Pages up to this size are prefixes of one order.
+const DEPTH: usize = 24;
 
 /// What a search goes by.
 #[derive(Clone, Copy, Default, PartialEq, Eq, async_graphql::Enum)]
@@ -54,16 +66,26 @@ pub struct Hit {
     pub explanation: Explanation,
 }
 
-/// The parts of a score, which add up to it.
-#[derive(Clone, Copy, Default, async_graphql::SimpleObject)]
-#[graphql(name = "ScoreExplanation")]
-pub struct Explanation {
-    /// From closeness in meaning.
-    pub vector: f64,
-    /// From the query's words.
-    pub text: f64,
-    /// From being recent, if `recencyWeight` was given.
-    pub recency: f64,
+/// A checked search, in the form that its stages use.
+struct Query<'s> {
+    agent: Uuid,
+    filter: &'s Filter,
+    /// Absent in a search by words alone.
+    vector: Option<Embedding>,
+    /// Empty in a search by vector alone.
+    terms: Vec<String>,
+    language: Language,
+    period: Option<Period>,
+    recency: Recency,
+}
+
+/// The terms under which a memory is indexed.
+pub(crate) fn document_terms(
+    content: &str,
+    _observed_at: DateTime<Utc>,
+    language: Language,
+) -> Terms {
+    text::terms(content, language)
 }
 
 impl Search {
@@ -89,21 +111,6 @@ impl Search {
             None => Ok(()),
         }
     }
-
-    fn explain(&self, candidate: &Candidate, text_share: f64) -> (f64, Explanation) {
-        let weight = self.recency_weight.unwrap_or(0.0);
-        let days = (Utc::now() - candidate.observed_at).num_days().max(0) as f64;
-        let parts = Explanation {
-            vector: (1.0 - weight)
-                * (1.0 - text_share)
-                * candidate
-                    .cosine
-                    .map_or(0.0, |cosine| (1.0 + cosine.clamp(-1.0, 1.0)) / 2.0),
-            text: (1.0 - weight) * text_share * candidate.words.unwrap_or(0.0),
-            recency: weight / (1.0 + days / 30.0),
-        };
-        ((parts.vector + parts.text + parts.recency).min(1.0), parts)
-    }
 }
 
 impl Reader {
@@ -111,71 +118,46 @@ impl Reader {
     pub async fn search(&self, mut search: Search) -> Result<Vec<Hit>> {
         search.check()?;
         let vector = self.query_vector(&mut search).await?;
-        self.reach_agent(search.agent).await?;
         let language = self.tx().settings().await?.language;
-        let query = search
+        let text = search
             .query
             .as_deref()
             .filter(|_| search.mode != Mode::Vector);
-        let terms = query
-            .map(|query| text::query_terms(query, language))
-            .unwrap_or_default();
-        let text_share = if vector.is_none() {
-            1.0
-        } else if terms.is_empty() {
-            0.0
-        } else {
-            0.3
+        let query = Query {
+            agent: search.agent,
+            filter: &search.filter,
+            vector,
+            terms: text
+                .map(|text| text::query_terms(text, language))
+                .unwrap_or_default(),
+            language,
+            period: text.and_then(Period::named_in),
+            recency: Recency::new(search.recency_weight.unwrap_or(0.0), search.filter.as_of),
         };
 
-        let mut depth = search.first.max(50);
+        // A second round is needed only if the guard withholds, or the filter refuses, most of the first.
+        let mut reach = 1;
         loop {
-            let found = candidates::read(
-                self.tx(),
-                search.agent,
-                &search.filter,
-                vector.as_ref(),
-                &terms,
-                depth,
-            )
-            .await?;
-            let mut ranked: Vec<_> = found
-                .iter()
-                .map(|candidate| (candidate, search.explain(candidate, text_share)))
-                .collect();
-            ranked.retain(|(_, (score, _))| *score >= search.min_score.unwrap_or(0.0));
-            ranked.sort_by(|(a, (a_score, _)), (b, (b_score, _))| {
-                b_score.total_cmp(a_score).then(b.id.cmp(&a.id))
-            });
-            let mut hits = Vec::new();
-            for chunk in ranked.chunks(search.first.max(1)) {
-                if hits.len() >= search.first {
-                    break;
-                }
-                let allowed: Vec<(Uuid, Uuid)> = chunk
-                    .iter()
-                    .map(|(candidate, _)| (candidate.id, candidate.cache_token))
-                    .collect();
-                let ids: Vec<Uuid> = allowed.iter().map(|(id, _)| *id).collect();
-                let shown = match search.filter.as_of {
-                    Some(time) => self.hydrate_as_of(&ids, time).await?,
-                    None => self.hydrate(&allowed).await?,
-                };
-                hits.extend(shown.into_iter().zip(chunk).filter_map(
-                    |(memory, &(_, (score, explanation)))| {
-                        Some(Hit {
-                            memory: memory?,
-                            score,
-                            explanation,
-                        })
-                    },
-                ));
+            let words = Words::read(self.tx(), &query, reach).await?;
+            // A tally that the caller can see already proves that it reaches the agent.
+            if words.scope_size == 0 {
+                self.reach_agent(query.agent).await?;
             }
-            if hits.len() >= search.first || ranked.len() < depth {
-                hits.truncate(search.first);
+            let depth = search.first.max(DEPTH) * reach;
+            let found = candidates::read(self.tx(), &query, &words, depth).await?;
+            let mut ranked = rank::rank(&query, &words, &found);
+            let is_all = ranked.len() < depth && (query.vector.is_some() || words.is_complete);
+            let passing =
+                ranked.partition_point(|ranked| ranked.score >= search.min_score.unwrap_or(0.0));
+            let is_all = is_all || passing < ranked.len();
+            ranked.truncate(passing);
+            let hits = self
+                .show(&ranked, search.first, search.filter.as_of)
+                .await?;
+            if hits.len() == search.first || is_all {
                 return Ok(hits);
             }
-            depth *= 4;
+            reach *= 4;
         }
     }
 
@@ -195,11 +177,50 @@ impl Reader {
         let (None, Some(query)) = (&given, &search.query) else {
             return Ok(given);
         };
+        // The embedder may be someone else's server.
         let redacted = pii::redact_pii(query).text;
         Ok(Some(
             embedder
                 .embed_query(caller.tenant.org_id(), &redacted)
                 .await?,
         ))
+    }
+
+    /// The first `first` that the guard lets through.
+    async fn show(
+        &self,
+        mut ranked: &[Ranked],
+        first: usize,
+        as_of: Option<DateTime<Utc>>,
+    ) -> Result<Vec<Hit>> {
+        let (mut hits, mut seen) = (Vec::new(), 0);
+        while hits.len() < first && !ranked.is_empty() {
+            let next;
+            (next, ranked) = ranked.split_at((first - hits.len()).max(seen / 2).min(ranked.len()));
+            seen += next.len();
+            let allowed: Vec<Allowed> = next.iter().map(|ranked| ranked.allowed).collect();
+            let shown = match as_of {
+                Some(time) => {
+                    self.hydrate_as_of(&allowed.iter().map(|(id, _)| *id).collect::<Vec<_>>(), time)
+                        .await?
+                }
+                None => self.hydrate(&allowed).await?,
+            };
+            for (
+                memory,
+                &Ranked {
+                    score, explanation, ..
+                },
+            ) in shown.into_iter().zip(next)
+            {
+                hits.extend(memory.map(|memory| Hit {
+                    memory,
+                    score,
+                    explanation,
+                }));
+            }
+        }
+        hits.truncate(first);
+        Ok(hits)
     }
 }
