@@ -70,11 +70,19 @@ CREATE TABLE orgs (
     name text NOT NULL,
     -- Handed to the gateway at the start of every transaction.
     settings jsonb NOT NULL DEFAULT '{}',
-    -- Wrapped by MEMWARD_SECRET_KEYS; made on the org's first write.
-    fingerprint_key bytea,
     created_at timestamptz NOT NULL DEFAULT now()
 );
 CALL protect('orgs', 'SELECT, INSERT, UPDATE', 'true', 'all_agents() AND all_actors()');
+
+-- An org's keys for fingerprints and signatures, each made when first needed and wrapped by
+-- MEMWARD_SECRET_KEYS, so that a dump of this table is of no use.
+CREATE TABLE org_secrets (
+    org_id uuid NOT NULL REFERENCES orgs ON DELETE CASCADE,
+    purpose text NOT NULL,
+    wrapped bytea NOT NULL,
+    PRIMARY KEY (org_id, purpose)
+);
+CALL protect('org_secrets', 'SELECT, INSERT', 'true', 'true');
 
 CREATE TABLE agents (
     org_id uuid NOT NULL REFERENCES orgs ON DELETE CASCADE,

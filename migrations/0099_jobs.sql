@@ -14,6 +14,9 @@ BEGIN
     SELECT f.org_id, 'outbox' FROM first_due f WHERE f.due_at <= now();
 
     RETURN QUERY
+    SELECT DISTINCT q.org_id, 'audit_seal' FROM audit_queue q;
+
+    RETURN QUERY
     SELECT DISTINCT m.org_id, 'expiry' FROM memories m WHERE m.expires_at <= now();
 
     RETURN QUERY

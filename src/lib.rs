@@ -6,6 +6,7 @@
 //! be used on their own.
 
 pub mod access;
+pub mod audit;
 pub mod check;
 pub mod cli;
 #[cfg(feature = "dev-stack")]

@@ -18,6 +18,7 @@ const FILES: &[(&str, &str)] = files![
     "0003_outbox",
     "0004_life_cycle",
     "0005_vector_index",
+    "0020_audit",
     "0099_jobs",
 ];
 

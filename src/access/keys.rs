@@ -2,6 +2,7 @@
 
 use super::orgs;
 use crate::{
+    audit::Entry,
     check,
     error::Result,
     memory::agents,
@@ -42,5 +43,11 @@ pub(super) async fn insert(tx: &WriteTx, minted: &HashedKey, key: &NewKey) -> Re
     .bind(key.binding.actor.as_ref().map(ActorId::as_str))
     .execute()
     .await?;
-    Ok(())
+    Entry::new("key.create")
+        .subjects([minted.key.id])
+        .agent(key.binding.agent)
+        .actor(key.binding.actor.as_ref().map(ActorId::as_str))
+        .detail(serde_json::json!({"scopes": key.scopes.names()}))
+        .record(tx)
+        .await
 }

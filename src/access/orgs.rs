@@ -8,6 +8,7 @@ use super::{
     keys::{self, NewKey},
 };
 use crate::{
+    audit::Entry,
     check,
     error::{Code, Error, Result},
     memory::View,
@@ -36,6 +37,7 @@ pub async fn create(tenant: &TenantCtx, name: &str, settings: &OrgSettings) -> R
         scopes: Scopes::of_an_org(),
         binding: Binding::default(),
     };
+    Entry::new("org.create").record(&tx).await?;
     keys::insert(&tx, &minted, &first).await?;
     tx.commit().await?;
     Ok(minted.key)

@@ -55,6 +55,7 @@ pub mod can {
         Delete = MemoryDelete;
         SeeAgents = MemoryRead | AgentManage;
         ManageAgents = AgentManage;
+        ReadAudit = AuditRead;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The commands. This is the only code that holds the admin URL.
 
+mod audit;
 mod client;
 #[cfg(feature = "dev-stack")]
 mod demo;
@@ -37,6 +38,9 @@ enum Command {
     Key(key::Command),
     /// Store a file of memories through the API
     Import(import::Args),
+    /// Check an org's audit log
+    #[command(subcommand)]
+    Audit(audit::Command),
     /// Print the GraphQL schema
     Schema,
 }
@@ -51,6 +55,7 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Org(command) => org::run(command).await,
         Command::Key(command) => key::run(command).await,
         Command::Import(args) => import::run(args).await,
+        Command::Audit(command) => audit::run(command).await,
         Command::Schema => Ok(std::io::stdout().write_all(crate::graphql::sdl().as_bytes())?),
     }
 }

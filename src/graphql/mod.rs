@@ -4,6 +4,7 @@
 //! permits, and every use case is a method on a permit.
 
 mod agents;
+mod audit;
 mod connection;
 mod errors;
 mod filter;
@@ -34,6 +35,7 @@ use crate::{
 pub struct Query(
     viewer::ViewerQuery,
     agents::AgentQuery,
+    audit::AuditQuery,
     memories::MemoryQuery,
     search::SearchQuery,
     writes::WriteQuery,
@@ -62,7 +64,9 @@ pub fn sdl() -> String {
 /// How many items a field returns when it is given no size, for pricing a request.
 pub fn page_size(field: &str) -> Option<u32> {
     let size = match field {
-        "agents" | "actors" | "memories" | "relationships" | "history" => page::DEFAULT_SIZE,
+        "agents" | "auditLog" | "actors" | "memories" | "relationships" | "history" => {
+            page::DEFAULT_SIZE
+        }
         "search" | "hotMemories" => memories::DEFAULT_TOP,
         "rememberMany" | "previewWrites" => page::MAX_ITEMS,
         _ => return None,

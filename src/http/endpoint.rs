@@ -22,6 +22,7 @@ use uuid::Uuid;
 
 use super::{App, execute::Operation, reply::Reply};
 use crate::{
+    audit::Refusals,
     error::{Code, Error, Result},
     tenant::{ActorId, TenantCtx},
 };
@@ -83,7 +84,19 @@ async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refus
         Ok((tenant, operation))
     };
     match read.await {
-        Ok((tenant, operation)) => Ok(app.executor.execute(tenant, operation).await),
+        Ok((tenant, operation)) => {
+            let (org, key) = (tenant.org_id(), tenant.key_id());
+            let reply = app.executor.execute(tenant, operation).await;
+            let errors = reply
+                .response
+                .errors
+                .iter()
+                .filter_map(|error| error.source::<Error>());
+            if let (Some(key), Some(error)) = (key, Refusals::first_among(errors)) {
+                app.refusals.record(org, key, error).await;
+            }
+            Ok(reply)
+        }
         Err(refused) => {
             discard(body).await;
             Err(refused)

@@ -18,18 +18,20 @@ use axum::{
 
 use self::execute::Executor;
 pub use self::server::serve;
-use crate::{access::Services, metrics::Metrics, tenant::Tenancy};
+use crate::{access::Services, audit::Refusals, metrics::Metrics, tenant::Tenancy};
 
 /// What the handlers share. Resolvers never see it.
 struct App {
     tenancy: Tenancy,
     services: Arc<Services>,
     executor: Executor,
+    refusals: Refusals,
 }
 
 /// The routes that callers use.
 pub fn router(tenancy: Tenancy, services: Arc<Services>) -> Router {
     let app = Arc::new(App {
+        refusals: Refusals::new(tenancy.clone()),
         tenancy,
         executor: Executor::new(services.clone()),
         services,

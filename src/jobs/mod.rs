@@ -21,18 +21,20 @@ const AT_ONCE: usize = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 enum Job {
+    AuditSeal,
     Outbox,
     Expiry,
     VectorIndex,
 }
 
 impl Job {
-    /// Does one bounded batch, and says whether it found work.
+    /// Does one bounded batch, and says whether another should follow at once.
     async fn batch(self, caller: &Caller) -> Result<bool> {
         let Some(tx) = self.claim(&caller.tenant).await? else {
             return Ok(false);
         };
         let worked = match self {
+            Self::AuditSeal => crate::audit::seal(&tx).await?,
             Self::Outbox => sweep::outbox(&tx).await?,
             Self::Expiry => sweep::expired(&tx).await?,
             Self::VectorIndex => search::maintain_index(&tx).await?,

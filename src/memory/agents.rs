@@ -10,6 +10,7 @@ pub use self::entity::Model as Agent;
 use super::{Reader, View, model::READABLE};
 use crate::{
     access::{Permit, can},
+    audit::Entry,
     check,
     error::{Code, Error, Result},
     page::{Page, Window},
@@ -187,6 +188,7 @@ async fn count(view: View, agents: Vec<Uuid>) -> Result<HashMap<Uuid, i64>> {
 impl Permit<can::ManageAgents> {
     pub async fn create_agent(&self, name: &str) -> Result<Agent> {
         self.save(
+            "agent.create",
             "INSERT INTO agents (org_id, id, name) VALUES ($1, $2, $3) RETURNING *",
             Uuid::now_v7(),
             name,
@@ -196,6 +198,7 @@ impl Permit<can::ManageAgents> {
 
     pub async fn rename_agent(&self, id: Uuid, name: &str) -> Result<Agent> {
         self.save(
+            "agent.rename",
             "UPDATE agents SET name = $3 WHERE org_id = $1 AND id = $2 RETURNING *",
             id,
             name,
@@ -203,7 +206,13 @@ impl Permit<can::ManageAgents> {
         .await
     }
 
-    async fn save(&self, statement: &str, id: Uuid, name: &str) -> Result<Agent> {
+    async fn save(
+        &self,
+        action: &'static str,
+        statement: &str,
+        id: Uuid,
+        name: &str,
+    ) -> Result<Agent> {
         // Names are unique across the org, so a clash would tell a bound caller of other agents.
         if !self.tenant.is_unbound() {
             return Err(Code::Forbidden
@@ -218,6 +227,7 @@ impl Permit<can::ManageAgents> {
             .one()
             .await?
             .ok_or_else(Error::agent_not_authorized)?;
+        Entry::new(action).agent(id).record(&tx).await?;
         tx.commit().await?;
         Ok(agent)
     }

@@ -147,6 +147,11 @@ impl Writer {
                 .error("a caller bound to an actor cannot relate two shared memories"));
         }
         insert(&tx, source.id, target.id, kind).await?;
+        let detail = serde_json::json!({"kind": <&str>::from(kind)});
+        crate::audit::Entry::about("memory.relate", [&**source, &**target])
+            .detail(detail)
+            .record(&tx)
+            .await?;
         tx.commit().await?;
         Ok((source, target))
     }

@@ -1,4 +1,4 @@
-//! Background work on memories. Each function does one bounded batch, and says if it found any.
+//! Background work on memories. Each function does one bounded batch, and says if more may be waiting.
 
 use std::collections::BTreeSet;
 
@@ -70,7 +70,7 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
         hot::repair_mirror(tx, agent).await?;
         search::review_index(tx, agent).await?;
     }
-    Ok(!due.is_empty())
+    Ok(due.len() as i64 == BATCH)
 }
 
 /// Leaves one row for each actor that has memories with the agent. No sum changes.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use aws_lc_rs::hmac;
 use uuid::Uuid;
 
-use super::{Binding, TenantCtx, Tx, random_bytes};
-use crate::error::{Code, Result};
+use super::{Purpose, TenantCtx, Tx, random_bytes};
+use crate::error::Result;
 
 /// Makes fingerprints under one org's key.
 #[derive(Clone)]
@@ -39,25 +39,10 @@ impl TenantCtx {
     }
 
     async fn load_fingerprinter(&self) -> Result<Fingerprinter> {
-        // The key belongs to the org as a whole, whoever happens to write first.
-        let tx = Self {
-            binding: Binding::default(),
-            ..self.clone()
-        }
-        .write();
-        tx.sql(
-            "UPDATE orgs SET fingerprint_key = $2 WHERE org_id = $1 AND fingerprint_key IS NULL",
-        )
-        .bind(
-            self.stores
-                .secret_keys
-                .wrap(&purpose(self.org), &random_bytes::<32>())?,
-        )
-        .execute()
-        .await?;
-        let stored = tx.stored_fingerprinter().await?;
+        let tx = self.write();
+        let key = tx.ensure_org_secret(Purpose::Fingerprints).await?;
         tx.commit().await?;
-        stored.ok_or_else(|| Code::NotFound.error("no such org"))
+        Ok(Fingerprinter::new(&key))
     }
 }
 
@@ -65,28 +50,7 @@ impl Tx {
     /// A fingerprinter for comparing with what this transaction sees. If the org has no key yet it
     /// has no fingerprints either, so any key will do.
     pub async fn fingerprinter(&self) -> Result<Fingerprinter> {
-        Ok(self
-            .stored_fingerprinter()
-            .await?
-            .unwrap_or_else(|| Fingerprinter::new(&random_bytes::<32>())))
+        let key = self.org_secret(Purpose::Fingerprints).await?;
+        Ok(Fingerprinter::new(&key.unwrap_or_else(random_bytes)))
     }
-
-    async fn stored_fingerprinter(&self) -> Result<Option<Fingerprinter>> {
-        let select =
-            "SELECT fingerprint_key FROM orgs WHERE org_id = $1 AND fingerprint_key IS NOT NULL";
-        let (wrapped, tenant) = (self.sql(select).value::<Vec<u8>>().await?, self.tenant());
-        let key = wrapped
-            .map(|wrapped| {
-                tenant
-                    .stores
-                    .secret_keys
-                    .unwrap(&purpose(tenant.org), &wrapped)
-            })
-            .transpose()?;
-        Ok(key.map(|key| Fingerprinter::new(&key)))
-    }
-}
-
-fn purpose(org: Uuid) -> String {
-    format!("fingerprint key of org {org}")
 }

@@ -11,6 +11,7 @@ mod failure;
 mod fingerprint;
 mod hook;
 mod inspect;
+mod org_secret;
 mod pool;
 mod redis;
 mod scope;
@@ -29,6 +30,7 @@ pub use self::{
     context::{ActorId, Binding, TenantCtx},
     fingerprint::Fingerprinter,
     inspect::Deployment,
+    org_secret::Purpose,
     pool::connect_options,
     scope::{Scope, Scopes},
     secrets::{SecretKeys, random_bytes},

@@ -1,6 +1,7 @@
 //! Drives the real router over real Postgres and Redis, with a database for each test.
 
 mod agents;
+mod audit;
 mod commands;
 mod filters;
 mod hot;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     access::{Caller, Permit, can},
-    check,
+    audit, check,
     embed::Embedding,
     error::Result,
     memory::{
@@ -100,7 +100,14 @@ impl Writer {
             {
                 continue;
             }
-            let inserted = store::insert(&tx, &entries(&drafts, &mut prepared, &outcomes)).await?;
+            let new = entries(&drafts, &mut prepared, &outcomes);
+            let inserted = store::insert(&tx, &new).await?;
+            if !new.is_empty() {
+                let memories = new.iter().map(|entry| &entry.memory);
+                audit::Entry::about("memory.remember", memories)
+                    .record(&tx)
+                    .await?;
+            }
             repeats::record(&tx, &drafts, &outcomes).await?;
             if let (Some(old), [outcome @ (Outcome::New | Outcome::Repeat(_))]) =
                 (replaces, &outcomes[..])

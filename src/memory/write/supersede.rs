@@ -5,6 +5,7 @@ use uuid::Uuid;
 use super::{Locked, Remembered, find, input::NewMemory, shared_is_read_only};
 use crate::{
     access::Caller,
+    audit::Entry,
     error::{Code, Error, Result},
     memory::{
         Status, Writer,
@@ -49,7 +50,8 @@ pub(in crate::memory) async fn replace(
     old: Uuid,
     new: Uuid,
 ) -> Result<()> {
-    if find(caller, tx, field, old, Locked::Yes).await?.status != Status::Active {
+    let current = find(caller, tx, field, old, Locked::Yes).await?;
+    if current.status != Status::Active {
         return Err(
             Code::Conflict.error(format!("{field}: this memory has already been superseded"))
         );
@@ -61,6 +63,11 @@ pub(in crate::memory) async fn replace(
             .execute()
             .await?;
         relationships::insert(tx, new, old, Kind::Supersedes).await?;
+        let entry = Entry::about("memory.supersede", [&**current]);
+        entry
+            .detail(serde_json::json!({"by": new}))
+            .record(tx)
+            .await?;
     }
     Ok(())
 }

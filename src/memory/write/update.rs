@@ -13,6 +13,7 @@ use super::{
     store::{self, Entry, stored_labels},
 };
 use crate::{
+    audit,
     error::{Code, Error, Result},
     memory::{
         Memory, Shown, Status, Writer, hydrate,
@@ -100,6 +101,9 @@ impl Writer {
                 terms,
             };
             let saved = save(&tx, &current, entry).await?.into_memory();
+            audit::Entry::about("memory.update", [&**current])
+                .record(&tx)
+                .await?;
             tx.commit().await?;
             let is_held = saved
                 .as_ref()

@@ -12,6 +12,7 @@ pub type Case = (&'static str, &'static [&'static str], &'static str);
 const READ: &[&str] = &["memory:read"];
 const WRITE: &[&str] = &["memory:write"];
 const SEE_AGENTS: &[&str] = &["memory:read", "agent:manage"];
+const AUDIT: &[&str] = &["audit:read"];
 const ANY: &[&str] = &[];
 
 /// In an order in which the owner can run them all.
@@ -25,6 +26,12 @@ pub const CASES: &[Case] = &[
     ("memories", READ, "query { memories { nodes { ...All } } own: memories(agentId: $agent) { nodes { ...All } } }"),
     ("search", READ, "query { search(input: {agentId: $agent, query: \"spice island\"}) { memory { ...All } } }"),
     ("hotMemories", READ, "query { hotMemories(agentId: $agent) { ...All } }"),
+    ("auditLog", AUDIT, "query { auditLog { nodes { action actorId agentId subjectIds detail } } }"),
+    ("auditLeaves", AUDIT, "query { auditLeaves { data } }"),
+    ("auditCheckpoint", AUDIT, "query { auditCheckpoint { orgId } }"),
+    ("auditInclusionProof", AUDIT, "query { auditInclusionProof(position: 0, size: 1) }"),
+    ("auditConsistencyProof", AUDIT, "query { auditConsistencyProof(from: 1, to: 1) }"),
+    ("verifyAuditLog", AUDIT, "query { verifyAuditLog { intact } }"),
     ("previewWrites", WRITE, "query { previewWrites(inputs: [{agentId: $agent, content: \"zanzibar is a spice island\"}]) { duplicate } }"),
     ("createAgent", &["agent:manage"], "mutation { createAgent(input: {name: \"another\"}) { id } }"),
     ("renameAgent", &["agent:manage"], "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
@@ -68,6 +75,7 @@ impl Victim {
             .remember_with(&agent, private("zanzibar grows cloves"))
             .await;
         owner.relate(&memory, &other).await.data();
+        app.catch_up().await;
         // A leak through Redis needs something there to leak.
         assert_eq!(owner.hot(&agent, 10).await.len(), 2);
         Self {

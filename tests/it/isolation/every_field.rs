@@ -34,8 +34,14 @@ async fn every_case_works_for_the_owner() {
     let app = App::start().await;
     let victim = Victim::new(&app).await;
     for (field, _, operation) in CASES {
+        let entries = async || app.value("SELECT count(*) FROM audit_entries").await;
+        let before = entries().await;
         let answer = victim.owner.send(&victim.aim(operation), json!({})).await;
         assert!(!answer.data()[field].is_null(), "{field}: {}", answer.body);
+        assert!(
+            !operation.starts_with("mutation") || entries().await != before,
+            "{field} left no audit entry"
+        );
     }
 }
 

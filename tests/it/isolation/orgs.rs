@@ -128,10 +128,13 @@ async fn iso_2_1_forgetting_removes_everything_derived(app: App) {
 
     assert_eq!(org.forget(&id).await.data()["forget"], true);
     assert_eq!(app.tables_holding("quokka").await, [""; 0]);
-    assert_eq!(app.tables_holding(&id).await, ["memory_events"]);
+    assert_eq!(
+        app.tables_holding(&id).await,
+        ["audit_entries", "memory_events"]
+    );
     assert!(!app.cached(org.org).await.contains(&id));
     app.settle().await;
-    assert_eq!(app.tables_holding(&id).await, [""; 0]);
+    assert_eq!(app.tables_holding(&id).await, ["audit_entries"]);
     assert_eq!(org.forget(&id).await.data()["forget"], false);
     assert_eq!(
         org.memory(&neighbour, "relationships { kind }").await,

@@ -1,0 +1,184 @@
+//! Reading the log, and proving things about it.
+
+use std::ops::Range;
+
+use chrono::{DateTime, Utc};
+use sea_orm::FromQueryResult;
+use uuid::Uuid;
+
+use super::{
+    Checkpoint, checkpoint,
+    entry::{COLUMNS, Logged},
+    merkle, tree,
+};
+use crate::{
+    access::{Permit, can},
+    check,
+    error::{Code, Result},
+    memory::View,
+    page::{Page, Window},
+    tenant::{ActorId, Tx},
+};
+
+/// The most leaves that one call returns.
+pub const MAX_LEAVES: usize = 1000;
+
+/// May read its org's whole log.
+pub struct Auditor(Permit<can::ReadAudit, View>);
+
+/// Every part that is given must hold.
+#[derive(Default)]
+pub struct LogFilter {
+    pub action: Option<String>,
+    pub key: Option<Uuid>,
+    pub grant: Option<Uuid>,
+    pub agent: Option<Uuid>,
+    pub actor: Option<ActorId>,
+    pub subject: Option<Uuid>,
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+}
+
+/// An entry, with what is known of it beside its own fields.
+#[derive(FromQueryResult)]
+pub struct Listed {
+    #[sea_orm(nested)]
+    pub entry: Logged,
+    /// `None` until it is sealed.
+    pub position: Option<i64>,
+    /// Who the pseudonym stands for, until that actor is erased.
+    pub actor_id: Option<String>,
+}
+
+/// A sealed place in the log.
+pub struct Leaf {
+    pub position: u64,
+    /// The bytes of the entry as it is now. `None` if it is gone.
+    pub data: Option<String>,
+    /// What was stored when it was sealed: its hash, then those of the subtrees it completed.
+    pub subtrees: Vec<u8>,
+    pub chain: Vec<u8>,
+}
+
+#[derive(FromQueryResult)]
+struct SealRow {
+    #[sea_orm(nested)]
+    entry: Option<Logged>,
+    position: i64,
+    subtrees: Vec<u8>,
+    chain: Vec<u8>,
+}
+
+impl Auditor {
+    /// The log tells of the whole org, so the caller must see the whole org.
+    pub fn new(permit: Permit<can::ReadAudit, View>) -> Result<Self> {
+        if !permit.snapshot().tenant().is_unbound() {
+            return Err(Code::Forbidden
+                .error("a credential bound to an agent or an actor cannot read the audit log"));
+        }
+        Ok(Self(permit))
+    }
+
+    pub(super) fn tx(&self) -> &Tx {
+        self.0.snapshot()
+    }
+
+    /// Entries, sealed or not, newest first.
+    pub async fn entries(&self, filter: LogFilter, window: &Window<Uuid>) -> Result<Page<Listed>> {
+        filter.action.iter().try_for_each(|action| {
+            check::storable("filter.action", action, check::MAX_NAME_BYTES)
+        })?;
+        let mut sql = self.tx().sql(format!(
+            "SELECT {COLUMNS},
+                 (SELECT min(position) FROM (SELECT position FROM audit_seals WHERE org_id = $1 AND entry_id = e.id OFFSET 0) s) AS position,
+                 (SELECT actor_id FROM audit_pseudonyms WHERE org_id = $1 AND pseudonym = e.actor LIMIT 1) AS actor_id
+             FROM audit_entries e WHERE e.org_id = $1"
+        ));
+        let conditions = [
+            filter.action.map(|action| format!("e.action = {}", sql.param(action))),
+            filter.key.map(|key| format!("e.key_id = {}", sql.param(key))),
+            filter.grant.map(|grant| format!("e.grant_id = {}", sql.param(grant))),
+            filter.agent.map(|agent| format!("e.agent_id = {}", sql.param(agent))),
+            filter.subject.map(|subject| format!("{} = ANY(e.subjects)", sql.param(subject))),
+            filter.since.map(|time| format!("e.at >= {}", sql.param(time))),
+            filter.until.map(|time| format!("e.at < {}", sql.param(time))),
+            window.after.map(|id| format!("e.id < {}", sql.param(id))),
+            window.before.map(|id| format!("e.id > {}", sql.param(id))),
+            filter.actor.map(|actor| {
+                format!("e.actor = ANY(ARRAY(SELECT pseudonym FROM audit_pseudonyms WHERE org_id = $1 AND actor_id = {}))", sql.param(actor.as_str()))
+            }),
+        ];
+        conditions
+            .into_iter()
+            .flatten()
+            .for_each(|condition| sql.push(&format!(" AND {condition}")));
+        let (direction, limit) = (
+            if window.backwards { "ASC" } else { "DESC" },
+            sql.param(window.limit() as i64),
+        );
+        sql.push(&format!(" ORDER BY e.id {direction} LIMIT {limit}"));
+        Ok(window.page(sql.all().await?))
+    }
+
+    /// Sealed places in order, starting at `from`.
+    pub async fn leaves(&self, from: u64, count: usize) -> Result<Vec<Leaf>> {
+        let select = self.tx().sql(format!(
+            "SELECT s.position, s.subtrees, s.chain, {COLUMNS} FROM audit_seals s
+             LEFT JOIN LATERAL (SELECT * FROM audit_entries WHERE org_id = $1 AND id = s.entry_id OFFSET 0) e ON true
+             WHERE s.org_id = $1 AND s.position >= $2 ORDER BY s.position LIMIT $3"
+        ));
+        let (rows, org) = (
+            select.bind(from as i64).bind(count as i64).all().await?,
+            self.tx().tenant().org_id(),
+        );
+        let leaf = |SealRow {
+                        entry,
+                        position,
+                        subtrees,
+                        chain,
+                    }| {
+            let position = position as u64;
+            Leaf {
+                position,
+                data: entry.map(|entry: Logged| entry.leaf(org, position)),
+                subtrees,
+                chain,
+            }
+        };
+        Ok(rows.into_iter().map(leaf).collect())
+    }
+
+    /// The newest checkpoint.
+    pub async fn checkpoint(&self) -> Result<Option<Checkpoint>> {
+        checkpoint::latest(self.tx(), &checkpoint::public_key(self.tx()).await?).await
+    }
+
+    /// Proof that the leaf at `position` is in the tree of `size` leaves.
+    pub async fn inclusion_proof(&self, position: u64, size: u64) -> Result<Vec<merkle::Hash>> {
+        let path = merkle::inclusion_path(position, size)
+            .ok_or_else(|| Code::BadInput.error("position: must be less than size"))?;
+        self.prove("size", size, path).await
+    }
+
+    /// Proof that the tree of `to` leaves extends that of `from`.
+    pub async fn consistency_proof(&self, from: u64, to: u64) -> Result<Vec<merkle::Hash>> {
+        let path = merkle::consistency_path(from, to)
+            .ok_or_else(|| Code::BadInput.error("from: must be at least 1, and at most to"))?;
+        self.prove("to", to, path).await
+    }
+
+    async fn prove(
+        &self,
+        field: &str,
+        size: u64,
+        mut path: Vec<Range<u64>>,
+    ) -> Result<Vec<merkle::Hash>> {
+        // Reading the last leaf as well shows that the log is that long.
+        path.push(size - 1..size);
+        let mut hashes = tree::nodes(self.tx(), path).await?.ok_or_else(|| {
+            Code::NotFound.error(format!("{field}: fewer entries than that are sealed"))
+        })?;
+        hashes.pop();
+        Ok(hashes)
+    }
+}

@@ -1,0 +1,61 @@
+//! An org's own secrets, which are kept in the database wrapped by `MEMWARD_SECRET_KEYS`.
+
+use super::{Tx, WriteTx, random_bytes};
+use crate::error::{Code, Error, Result};
+
+/// What a secret is for. An org has one for each.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    Fingerprints,
+    AuditCheckpoints,
+}
+
+impl Tx {
+    /// `None` until a writer has needed it.
+    pub async fn org_secret(&self, purpose: Purpose) -> Result<Option<[u8; 32]>> {
+        let select = self.sql("SELECT wrapped FROM org_secrets WHERE org_id = $1 AND purpose = $2");
+        let Some(wrapped) = select
+            .bind(<&str>::from(purpose))
+            .value::<Vec<u8>>()
+            .await?
+        else {
+            return Ok(None);
+        };
+        let secret = self
+            .tenant()
+            .stores
+            .secret_keys
+            .unwrap(&self.label(purpose), &wrapped)?;
+        secret
+            .try_into()
+            .map(Some)
+            .map_err(|_| Error::internal("an org's secret has the wrong length"))
+    }
+
+    /// Ties a wrapped secret to its row, so that it cannot be moved to another org or use.
+    fn label(&self, purpose: Purpose) -> String {
+        format!(
+            "secret for {} of org {}",
+            <&str>::from(purpose),
+            self.tenant().org
+        )
+    }
+}
+
+impl WriteTx {
+    /// The secret, made now if there is none. It lasts only if this transaction commits.
+    pub async fn ensure_org_secret(&self, purpose: Purpose) -> Result<[u8; 32]> {
+        if let Some(secret) = self.org_secret(purpose).await? {
+            return Ok(secret);
+        }
+        self.sql("INSERT INTO org_secrets (org_id, purpose, wrapped) SELECT org_id, $2, $3 FROM orgs WHERE org_id = $1 ON CONFLICT DO NOTHING")
+            .bind(<&str>::from(purpose))
+            .bind(self.tenant().stores.secret_keys.wrap(&self.label(purpose), &random_bytes::<32>())?)
+            .execute()
+            .await?;
+        self.org_secret(purpose)
+            .await?
+            .ok_or_else(|| Code::NotFound.error("no such org"))
+    }
+}
