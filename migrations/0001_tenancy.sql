@@ -161,6 +161,9 @@ END $$;
 CREATE TABLE embedding_model (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     name text NOT NULL,
-    dimension integer NOT NULL
+    dimension integer NOT NULL,
+    -- Set while `memward reembed` is switching to another.
+    next_name text,
+    next_dimension integer
 );
 GRANT SELECT ON embedding_model TO app_user;

@@ -30,6 +30,12 @@ impl Gateway {
         let tenancy = Tenancy::open(settings, metrics.clone()).await?;
         let found = tenancy.inspect().await?;
         migrations::check_applied(&found.migrations)?;
+        if let Some(next) = &found.next_model {
+            anyhow::bail!(
+                "a switch to the model {next} is unfinished; finish it with `memward reembed`, or give it up with `memward reembed --abandon`"
+            );
+        }
+        tenancy.require_model(embedder.model());
         let (recorded, configured) = (found.model, embedder.model());
         let recorded = recorded.ok_or_else(|| {
             anyhow::anyhow!("this database records no embedding model; run `memward migrate`")

@@ -18,6 +18,9 @@ const FILES: &[(&str, &str)] = files![
     "0003_outbox",
     "0004_life_cycle",
     "0005_vector_index",
+    "0007_conflicts",
+    "0008_feedback",
+    "0009_reembed",
     "0020_audit",
     "0099_jobs",
 ];

@@ -53,6 +53,7 @@ pub mod can {
         Read = MemoryRead;
         Write = MemoryWrite;
         Delete = MemoryDelete;
+        Review = MemoryReview;
         SeeAgents = MemoryRead | AgentManage;
         ManageAgents = AgentManage;
         ReadAudit = AuditRead;

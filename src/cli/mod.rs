@@ -12,6 +12,8 @@ mod key;
 mod logging;
 pub mod migrate;
 mod org;
+mod reembed;
+mod reembed_rows;
 mod serve;
 mod settings;
 
@@ -30,6 +32,8 @@ enum Command {
     Serve(serve::Args),
     /// Set up or upgrade the database
     Migrate(migrate::Args),
+    /// Switch to another embedding model
+    Reembed(reembed::Args),
     /// Manage orgs
     #[command(subcommand)]
     Org(org::Command),
@@ -52,6 +56,7 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Dev(args) => dev::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Migrate(args) => migrate::run(args).await,
+        Command::Reembed(args) => reembed::run(args).await,
         Command::Org(command) => org::run(command).await,
         Command::Key(command) => key::run(command).await,
         Command::Import(args) => import::run(args).await,

@@ -25,6 +25,12 @@ pub struct ModelInfo {
     pub dimension: usize,
 }
 
+impl std::fmt::Display for ModelInfo {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({} dimensions)", self.name, self.dimension)
+    }
+}
+
 /// Why a text got no vector.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EmbedError {

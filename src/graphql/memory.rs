@@ -4,6 +4,7 @@ use async_graphql::{ID, Object, SimpleObject};
 
 use super::{
     agents::Agent,
+    conflicts::Conflict,
     connection::Paged,
     scalars::{Json, Time},
 };
@@ -42,6 +43,14 @@ impl Memory {
             shown,
             readable: view.permit::<can::Read>().map(drop),
             view: view.clone(),
+        }
+    }
+
+    /// Its open conflicts, for a write's result. A caller that may not read is told of none.
+    pub(super) async fn conflicts_if_readable(&self) -> Result<Vec<Conflict>> {
+        match self.reader() {
+            Ok(reader) => Conflict::of(&reader, self.shown.id).await,
+            Err(_) => Ok(Vec::new()),
         }
     }
 
@@ -159,6 +168,26 @@ impl Memory {
         self.body()
             .map(|body| body.superseded_at.map(Time))
             .transpose()
+    }
+
+    /// From 0 to 1: (helpful votes + 1) / (all votes + 2), so 0.5 before any vote.
+    async fn usefulness(&self) -> Result<f64> {
+        Ok(self.body()?.usefulness())
+    }
+
+    /// How many callers found it helpful.
+    async fn helpful_votes(&self) -> Result<i32> {
+        Ok(self.body()?.helpful_votes)
+    }
+
+    /// How many callers found it unhelpful.
+    async fn unhelpful_votes(&self) -> Result<i32> {
+        Ok(self.body()?.unhelpful_votes)
+    }
+
+    /// The open conflicts that it is part of: the newest five.
+    async fn conflicts(&self) -> Result<Vec<Conflict>> {
+        Conflict::of(&self.reader()?, self.shown.id).await
     }
 
     /// Edges in both directions whose other end the caller may see, newest first.

@@ -5,8 +5,10 @@
 
 mod agents;
 mod audit;
+mod conflicts;
 mod connection;
 mod errors;
+mod feedback;
 mod filter;
 mod memories;
 mod memory;
@@ -37,13 +39,19 @@ pub struct Query(
     agents::AgentQuery,
     audit::AuditQuery,
     memories::MemoryQuery,
+    conflicts::ConflictQuery,
     search::SearchQuery,
     writes::WriteQuery,
 );
 
 /// Writes. Each field is a transaction of its own, committed before its result is sent.
 #[derive(MergedObject, Default)]
-pub struct Mutation(agents::AgentMutation, writes::WriteMutation);
+pub struct Mutation(
+    agents::AgentMutation,
+    conflicts::ConflictMutation,
+    feedback::FeedbackMutation,
+    writes::WriteMutation,
+);
 
 pub type Schema = async_graphql::Schema<Root<Query>, Root<Mutation>, EmptySubscription>;
 
@@ -67,6 +75,7 @@ pub fn page_size(field: &str) -> Option<u32> {
         "agents" | "auditLog" | "actors" | "memories" | "relationships" | "history" => {
             page::DEFAULT_SIZE
         }
+        "conflicts" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => memories::DEFAULT_TOP,
         "rememberMany" | "previewWrites" => page::MAX_ITEMS,
         _ => return None,

@@ -98,11 +98,23 @@ struct WritePreview {
 
 /// The result of storing one memory.
 #[derive(SimpleObject)]
+#[graphql(complex)]
 struct RememberResult {
     /// Null when the memory was quarantined. Without `memory:read`, it holds only its id and what the caller sent.
     memory: Option<Memory>,
     #[graphql(flatten)]
     report: WritePreview,
+}
+
+#[async_graphql::ComplexObject]
+impl RememberResult {
+    /// Open conflicts between this memory and others, at most five. Always empty without `memory:read`.
+    async fn conflicts(&self) -> Result<Vec<super::conflicts::Conflict>> {
+        match &self.memory {
+            Some(memory) => memory.conflicts_if_readable().await,
+            None => Ok(Vec::new()),
+        }
+    }
 }
 
 impl From<Preview> for WritePreview {

@@ -1,6 +1,8 @@
 //! Everything that can be done with agents and their memories.
 
 pub mod agents;
+pub mod conflicts;
+mod feedback;
 pub mod filter;
 mod forget;
 mod history;

@@ -37,6 +37,7 @@ struct Inner {
 pub(super) struct Loaders {
     pub agents: Loader<Uuid, Option<Arc<Agent>>>,
     pub memory_counts: Loader<Uuid, i64>,
+    pub conflicts: Loader<Uuid, Vec<super::conflicts::Conflict>>,
     pub memories: Loader<Uuid, Option<Shown>>,
     pub relationships: Loader<(Uuid, usize), Vec<Relationship>>,
     pub histories: Loader<(Uuid, i32, usize), Vec<Shown>>,

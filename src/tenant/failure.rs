@@ -34,6 +34,9 @@ pub(super) fn classify(error: &sqlx::Error) -> Error {
         "40001" | "40P01" => {
             Code::Unavailable.error("this write collided with another and was not stored; retry it")
         }
+        "MW001" => Code::Unavailable.error(
+            "the embedding model is being switched, or has been; this gateway must be restarted with the new one",
+        ),
         "23503" => Code::Conflict
             .error("something this write refers to was deleted meanwhile; nothing was stored"),
         "23505" if reply.constraint() == Some("agents_name_key") => {

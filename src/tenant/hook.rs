@@ -149,11 +149,24 @@ fn hook(tenant: &TenantCtx, mode: Mode, statement_timeout: Duration) -> String {
     let actor = tenant
         .actor_id()
         .map_or("NULL".into(), |actor| format!("'{}'", hex::encode(actor)));
+    let model = model_check(&tenant.stores, mode != Mode::Read);
     let millis = statement_timeout.as_millis();
     format!(
         "BEGIN ISOLATION LEVEL {begin}; SET LOCAL ROLE app_user; \
-         SELECT enter_tenant('{org}', {key}, '{agent}', {actor}, {millis}, '{lock}'){then}"
+         SELECT enter_tenant('{org}', {key}, '{agent}', {actor}, {millis}, '{lock}') FROM {model}{then}"
     )
+}
+
+/// A call that fails if this process's embedding model is no longer the database's.
+pub(super) fn model_check(stores: &super::Stores, writes: bool) -> String {
+    match stores.model.get() {
+        Some(model) => format!(
+            "require_model('{}', {}, {writes})",
+            hex::encode(&model.name),
+            model.dimension
+        ),
+        None => "require_model(NULL, NULL, false)".into(),
+    }
 }
 
 /// Sends a transaction's first message, on a new connection if the idle one turns out to be dead.

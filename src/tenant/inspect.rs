@@ -21,6 +21,8 @@ pub struct Deployment {
     /// Each applied migration's version and checksum.
     pub migrations: Vec<(i64, Vec<u8>)>,
     pub model: Option<ModelInfo>,
+    /// The model that an unfinished `memward reembed` is switching to.
+    pub next_model: Option<String>,
 }
 
 impl Tenancy {
@@ -55,13 +57,14 @@ impl Tenancy {
         )
         .fetch_all(&mut *tx)
         .await?;
-        let model: Option<(String, i32)> =
-            sqlx::query_as("SELECT name, dimension FROM embedding_model")
+        let model: Option<(String, i32, Option<String>)> =
+            sqlx::query_as("SELECT name, dimension, next_name FROM embedding_model")
                 .fetch_optional(&mut *tx)
                 .await?;
         tx.rollback().await?;
         connection.close().await?;
-        let model = model.map(|(name, dimension)| ModelInfo {
+        let next_model = model.as_ref().and_then(|(.., next)| next.clone());
+        let model = model.map(|(name, dimension, _)| ModelInfo {
             name,
             dimension: dimension as usize,
         });
@@ -69,12 +72,14 @@ impl Tenancy {
             privileged_login,
             migrations,
             model,
+            next_model,
         })
     }
 
-    /// Whether Postgres answers.
+    /// Whether Postgres answers, and still records this process's model.
     pub async fn ping(&self) -> Result<()> {
-        self.ask("SELECT FROM embedding_model").await.map(drop)
+        let question = format!("SELECT FROM {}", super::hook::model_check(&self.0, false));
+        self.ask(&question).await.map(drop)
     }
 
     /// Each org that has background work waiting, with the name of the job.
@@ -88,7 +93,7 @@ impl Tenancy {
     }
 
     /// Runs as `app_user` with no org set, which sees no tenant's rows.
-    async fn ask(&self, question: &'static str) -> Result<Vec<PgRow>> {
+    async fn ask(&self, question: &str) -> Result<Vec<PgRow>> {
         let slot = self.0.pool.slot(Uuid::nil()).await?;
         let sql = format!("BEGIN READ ONLY; SET LOCAL ROLE app_user; {question}; ROLLBACK");
         let (pooled, rows) = first_exchange(&slot, &sql, PATIENCE).await?;

@@ -59,6 +59,8 @@ struct Stores {
     pool: Arc<Pool>,
     redis: Redis,
     verifier: Verifier,
+    /// The model that this process embeds with, if it embeds at all.
+    model: std::sync::OnceLock<crate::embed::ModelInfo>,
     secret_keys: SecretKeys,
     fingerprinters: quick_cache::sync::Cache<Uuid, Fingerprinter>,
     metrics: Arc<Metrics>,
@@ -71,10 +73,16 @@ impl Tenancy {
             pool: Pool::new(connect_options(&settings.database_url)?, settings.pool_size),
             redis: Redis::open(settings.redis_url.as_deref(), metrics.clone()).await?,
             verifier: Verifier::default(),
+            model: Default::default(),
             secret_keys: settings.secret_keys,
             fingerprinters: quick_cache::sync::Cache::new(10_000),
             metrics,
         })))
+    }
+
+    /// From now on, the hook refuses every transaction once the database records another model.
+    pub fn require_model(&self, model: &crate::embed::ModelInfo) {
+        self.0.model.get_or_init(|| model.clone());
     }
 
     /// Enters an org with no credential, for background jobs and the operator's commands.

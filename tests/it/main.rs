@@ -3,6 +3,9 @@
 mod agents;
 mod audit;
 mod commands;
+mod conflicts;
+mod embedders;
+mod feedback;
 mod filters;
 mod hot;
 mod http;

@@ -13,6 +13,7 @@ mod update;
 
 use uuid::Uuid;
 
+pub(super) use self::supersede::replace;
 pub use self::{
     remember::{Preview, Remembered},
     update::Change,

@@ -19,7 +19,7 @@ use crate::{
     embed::Embedding,
     error::Result,
     memory::{
-        Memory, Shown, Status, View, Writer, agents, hydrate,
+        Memory, Shown, Status, View, Writer, agents, conflicts, hydrate,
         model::{COLUMNS, Row},
         search,
     },
@@ -101,7 +101,10 @@ impl Writer {
                 continue;
             }
             let new = entries(&drafts, &mut prepared, &outcomes);
+            let findings =
+                conflicts::find(&tx, new.iter().filter_map(Entry::written).collect()).await?;
             let inserted = store::insert(&tx, &new).await?;
+            conflicts::open(&tx, findings).await?;
             if !new.is_empty() {
                 let memories = new.iter().map(|entry| &entry.memory);
                 audit::Entry::about("memory.remember", memories)

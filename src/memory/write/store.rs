@@ -22,6 +22,13 @@ pub(in crate::memory) struct Entry {
     pub terms: Option<Terms>,
 }
 
+impl Entry {
+    /// What conflict detection needs of it, if it has a vector.
+    pub(super) fn written(&self) -> Option<crate::memory::conflicts::Written<'_>> {
+        Some((&self.memory, self.vector.as_ref()?))
+    }
+}
+
 /// The `category` and `labels` columns. The usual single certain label takes no room.
 pub(super) fn stored_labels(labels: &[Label]) -> (Category, &[Label]) {
     let category = labels

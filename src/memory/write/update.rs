@@ -16,7 +16,7 @@ use crate::{
     audit,
     error::{Code, Error, Result},
     memory::{
-        Memory, Shown, Status, Writer, hydrate,
+        Memory, Shown, Status, Writer, conflicts, hydrate,
         model::{COLUMNS, Row},
         search,
     },
@@ -100,7 +100,13 @@ impl Writer {
                 vector,
                 terms,
             };
+            // A trigger drops the open conflicts of the old text, so the new one is judged afresh.
+            let reworded = entry
+                .written()
+                .filter(|(memory, _)| memory.text.content != current.text.content);
+            let findings = conflicts::find(&tx, reworded.into_iter().collect()).await?;
             let saved = save(&tx, &current, entry).await?.into_memory();
+            conflicts::open(&tx, findings).await?;
             audit::Entry::about("memory.update", [&**current])
                 .record(&tx)
                 .await?;

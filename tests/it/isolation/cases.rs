@@ -33,6 +33,9 @@ pub const CASES: &[Case] = &[
     ("auditConsistencyProof", AUDIT, "query { auditConsistencyProof(from: 1, to: 1) }"),
     ("verifyAuditLog", AUDIT, "query { verifyAuditLog { intact } }"),
     ("previewWrites", WRITE, "query { previewWrites(inputs: [{agentId: $agent, content: \"zanzibar is a spice island\"}]) { duplicate } }"),
+    ("conflicts", &["memory:review"], "query { conflicts { nodes { id incoming { id } existing { id } } } }"),
+    ("resolveConflict", &["memory:review"], "mutation { resolveConflict(input: {id: $conflict, resolution: DISMISS}) { incoming { id } } }"),
+    ("feedback", WRITE, "mutation { feedback(input: {memoryId: $memory, helpful: true}) { id } }"),
     ("createAgent", &["agent:manage"], "mutation { createAgent(input: {name: \"another\"}) { id } }"),
     ("renameAgent", &["agent:manage"], "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
     ("remember", WRITE, "mutation { remember(input: {agentId: $agent, content: \"planted\"}) { duplicate } }"),
@@ -45,7 +48,7 @@ pub const CASES: &[Case] = &[
 
 const ALL: &str =
     "fragment All on Memory { id content tags metadata actorId sessionId agent { name }
-    history { content } relationships { source { id content } target { id content } } }";
+    conflicts { existing { id content } } history { content } relationships { source { id content } target { id content } } }";
 
 /// An org with two related memories, private to one end user, that all hold [`MARK`].
 pub struct Victim {
@@ -76,6 +79,13 @@ impl Victim {
             .await;
         owner.relate(&memory, &other).await.data();
         app.catch_up().await;
+        // The escalation takes the id of its incoming memory.
+        app.sql(&format!(
+            "INSERT INTO escalations (org_id, id, agent_id, incoming_id, existing_id, similarity)
+             VALUES ('{}', '{other}', '{agent}', '{other}', '{memory}', 0.9)",
+            owner.org
+        ))
+        .await;
         // A leak through Redis needs something there to leak.
         assert_eq!(owner.hot(&agent, 10).await.len(), 2);
         Self {
@@ -92,6 +102,7 @@ impl Victim {
             ("$agent", &self.agent),
             ("$memory", &self.memory),
             ("$other", &self.other),
+            ("$conflict", &self.other),
         ];
         let operation = ids.iter().fold(operation.to_owned(), |text, (name, id)| {
             text.replace(name, &format!("\"{id}\""))

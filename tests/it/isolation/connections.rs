@@ -30,12 +30,14 @@ async fn nothing_is_left_behind(login: Login) {
     let ((a, agent), (b, other)) = (app.org_with_agent().await, app.org_with_agent().await);
     a.remember(&agent, "of a").await;
     b.remember(&other, "of b").await;
-    // Readiness runs outside any org, so this policy shows it whatever the connection still holds.
+    // Readiness and the hook read this table outside any org, so the policy sees whatever the
+    // connection still holds. Only the hook picks an isolation level of its own.
     app.sql(
         "CREATE FUNCTION is_clean() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
              ASSERT concat(current_org(), current_setting('app.agent_id', true), bound_actor(),
                            current_setting('app.enforce_actor_isolation', true), current_setting('app.writer', true)) = '';
-             ASSERT current_setting('transaction_isolation') = 'read committed' AND current_setting('statement_timeout') = '0';
+             ASSERT current_setting('statement_timeout') = '0';
+             ASSERT current_setting('transaction_isolation') = 'read committed' OR current_query() LIKE '%enter_tenant%';
              RETURN true;
          END $$;
          ALTER TABLE embedding_model ENABLE ROW LEVEL SECURITY;

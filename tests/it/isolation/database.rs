@@ -16,7 +16,7 @@ const WHOLE_ORG: &str =
     "SET LOCAL app.agent_id = '*'; SET LOCAL app.enforce_actor_isolation = 'off'";
 
 /// The number that `statement` gives `app_user` under these settings, or the error's SQLSTATE.
-async fn as_app_user(app: &App, settings: &str, statement: &str) -> Result<i64, String> {
+pub(super) async fn as_app_user(app: &App, settings: &str, statement: &str) -> Result<i64, String> {
     let mut connection = PgConnection::connect(&app.database.gateway_url)
         .await
         .unwrap();
@@ -32,7 +32,7 @@ async fn as_app_user(app: &App, settings: &str, statement: &str) -> Result<i64, 
     result.map_err(|error| error.as_database_error().unwrap().code().unwrap().into())
 }
 
-fn in_org(org: impl std::fmt::Display) -> String {
+pub(super) fn in_org(org: impl std::fmt::Display) -> String {
     format!("SET LOCAL app.current_org_id = '{org}'; {WHOLE_ORG}")
 }
 

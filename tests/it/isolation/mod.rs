@@ -25,6 +25,7 @@ mod bindings;
 mod cases;
 mod connections;
 mod database;
+mod escalations;
 mod every_field;
 mod orgs;
 mod withheld;
