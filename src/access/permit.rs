@@ -54,6 +54,7 @@ pub mod can {
         Write = MemoryWrite;
         Delete = MemoryDelete;
         Review = MemoryReview;
+        Export = MemoryExport;
         SeeAgents = MemoryRead | AgentManage;
         ManageAgents = AgentManage;
         ReadAudit = AuditRead;

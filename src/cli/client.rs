@@ -41,15 +41,15 @@ pub struct Failure {
     pub code: Option<String>,
     /// The item of the batch at fault.
     pub item: Option<usize>,
-    /// Whether an attempt may have taken effect all the same.
-    pub in_doubt: bool,
+    /// Whether the attempt may have taken effect all the same.
+    in_doubt: bool,
     is_transient: bool,
     retry_after: Option<Duration>,
 }
 
 impl Failure {
     /// A failure that says nothing about whether the request took effect.
-    pub fn unanswered(message: String) -> Self {
+    fn unanswered(message: String) -> Self {
         Self {
             message,
             code: None,
@@ -178,20 +178,26 @@ impl Client {
         query: &str,
         variables: impl Serialize,
     ) -> Result<Option<T>, Failure> {
+        self.call_noting_doubt(query, variables).await.0
+    }
+
+    /// As [`Self::call`], and whether an attempt that failed may have taken effect all the same.
+    pub async fn call_noting_doubt<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        variables: impl Serialize,
+    ) -> (Result<Option<T>, Failure>, bool) {
         let body =
             serde_json::to_vec(&Request { query, variables }).expect("variables are plain JSON");
         let (mut attempt, mut in_doubt) = (1, false);
         loop {
             let failure = match self.attempt(&body).await {
-                Ok(result) => return Ok(result),
+                Ok(result) => return (Ok(result), in_doubt),
                 Err(failure) => failure,
             };
             in_doubt |= failure.in_doubt;
             if !failure.is_transient || attempt == ATTEMPTS {
-                return Err(Failure {
-                    in_doubt,
-                    ..failure
-                });
+                return (Err(failure), in_doubt);
             }
             let pause = FIRST_PAUSE * 2_u32.pow(attempt - 1);
             tokio::time::sleep(failure.retry_after.unwrap_or(pause).min(LONGEST_PAUSE)).await;
@@ -236,7 +242,8 @@ impl Client {
             ) => {
                 let name = code.as_deref().unwrap_or_default();
                 // A deadline or a lost database can strike while the commit is on its way.
-                let in_doubt = matches!(name, "UNAVAILABLE" | "INTERNAL");
+                let in_doubt = matches!(name, "UNAVAILABLE" | "INTERNAL")
+                    || (name == "LIMIT_EXCEEDED" && item.is_none());
                 let is_transient = matches!(name, "UNAVAILABLE" | "RATE_LIMITED");
                 Err(Failure {
                     message,

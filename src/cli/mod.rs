@@ -7,6 +7,7 @@ mod demo;
 #[cfg(feature = "dev-stack")]
 mod dev;
 mod dev_file;
+mod export;
 mod import;
 mod key;
 mod logging;
@@ -45,6 +46,8 @@ enum Command {
     /// Check an org's audit log
     #[command(subcommand)]
     Audit(audit::Command),
+    /// Write out an org, an agent or an end user as JSON Lines
+    Export(export::Args),
     /// Print the GraphQL schema
     Schema,
 }
@@ -61,6 +64,7 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Key(command) => key::run(command).await,
         Command::Import(args) => import::run(args).await,
         Command::Audit(command) => audit::run(command).await,
+        Command::Export(args) => export::run(args).await,
         Command::Schema => Ok(std::io::stdout().write_all(crate::graphql::sdl().as_bytes())?),
     }
 }

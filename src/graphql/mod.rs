@@ -15,6 +15,7 @@ mod memory;
 mod root;
 mod scalars;
 mod search;
+mod transfer;
 mod viewer;
 mod writes;
 
@@ -41,6 +42,7 @@ pub struct Query(
     memories::MemoryQuery,
     conflicts::ConflictQuery,
     search::SearchQuery,
+    transfer::TransferQuery,
     writes::WriteQuery,
 );
 
@@ -50,6 +52,7 @@ pub struct Mutation(
     agents::AgentMutation,
     conflicts::ConflictMutation,
     feedback::FeedbackMutation,
+    transfer::TransferMutation,
     writes::WriteMutation,
 );
 
@@ -77,6 +80,7 @@ pub fn page_size(field: &str) -> Option<u32> {
         }
         "conflicts" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => memories::DEFAULT_TOP,
+        "export" | "restore" | "previewRestore" => page::MAX_ITEMS,
         "rememberMany" | "previewWrites" => page::MAX_ITEMS,
         _ => return None,
     };

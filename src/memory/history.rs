@@ -1,6 +1,6 @@
 //! What memories used to say.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
@@ -12,7 +12,7 @@ use super::{
 use crate::error::Result;
 
 /// The columns of a memory `c` that no revision changes.
-const LASTING: &str = "c.org_id, c.id, c.cache_token, c.agent_id, c.actor_id, c.session_id, c.helpful_votes, \
+pub(super) const LASTING: &str = "c.org_id, c.id, c.cache_token, c.agent_id, c.actor_id, c.session_id, c.helpful_votes, \
     c.unhelpful_votes, c.observed_at, c.created_at, c.expires_at";
 
 /// A relation with the columns of `memories`, as they were at the time that `time` names. Where
@@ -101,44 +101,39 @@ impl Reader {
 type Wanted = (Uuid, i32, usize);
 
 async fn fetch(view: View, wanted: Vec<Wanted>) -> Result<HashMap<Wanted, Vec<Shown>>> {
-    // Revisions are numbered without gaps, so a range of numbers is a page.
+    // A page that the guard has thinned is read on from where it ended.
     let mut missing: Vec<(Wanted, i32)> = wanted.iter().map(|&key| (key, key.1)).collect();
     let mut found: HashMap<Wanted, Vec<Shown>> = HashMap::new();
     while !missing.is_empty() {
-        let lowest = |&((_, _, first), below): &(Wanted, i32)| below - first as i32;
         let rows: Vec<Row> = view
             .tx()
             .sql(format!(
-                "SELECT {COLUMNS} FROM unnest($2, $3, $4) wanted (id, lowest, below), LATERAL (
+                "SELECT {COLUMNS} FROM unnest($2, $3, $4) wanted (id, size, below), LATERAL (
                      SELECT {LASTING}, r.revision, r.content, r.tags, r.metadata, r.redactions, r.category, r.labels,
                             r.valid_from AS updated_at, 'superseded' AS status, r.valid_until AS superseded_at
                      FROM memories c JOIN memory_revisions r ON r.org_id = $1 AND r.memory_id = wanted.id
                      WHERE c.org_id = $1 AND c.id = wanted.id AND c.status <> 'quarantined'
-                       AND r.revision >= wanted.lowest AND r.revision < wanted.below OFFSET 0) m"
+                       AND r.revision < wanted.below ORDER BY r.revision DESC LIMIT wanted.size) m"
             ))
             .bind(missing.iter().map(|((id, ..), _)| *id).collect::<Vec<_>>())
-            .bind(missing.iter().map(lowest).collect::<Vec<_>>())
+            .bind(missing.iter().map(|((.., first), _)| *first as i32).collect::<Vec<_>>())
             .bind(missing.iter().map(|(_, below)| *below).collect::<Vec<_>>())
             .all()
             .await?;
-        let read: HashMap<_, _> = view
-            .screen(rows)
-            .await?
-            .into_iter()
-            .flatten()
-            .map(|past| ((past.id, past.revision), past))
-            .collect();
-        missing.retain_mut(|entry| {
-            let (key @ (id, _, first), below, lowest) = (entry.0, entry.1, lowest(entry));
-            let page = found.entry(key).or_default();
-            page.extend(
-                (lowest..below)
-                    .rev()
-                    .filter_map(|revision| read.get(&(id, revision)).cloned()),
-            );
+        let keys: Vec<_> = rows.iter().map(|row| (row.id, row.revision)).collect();
+        let read: BTreeMap<_, _> = keys.into_iter().zip(view.screen(rows).await?).collect();
+        missing.retain_mut(|(key, below)| {
+            let (id, _, first) = *key;
+            let next: Vec<_> = read
+                .range((id, i32::MIN)..(id, *below))
+                .rev()
+                .take(first)
+                .collect();
+            let page = found.entry(*key).or_default();
+            page.extend(next.iter().filter_map(|(_, past)| (*past).clone()));
             page.truncate(first);
-            entry.1 = lowest;
-            page.len() < first && lowest > 1
+            *below = next.last().map_or(0, |((_, revision), _)| *revision);
+            page.len() < first && next.len() == first
         });
     }
     Ok(found)

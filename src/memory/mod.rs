@@ -14,6 +14,7 @@ mod model;
 pub mod relationships;
 pub mod search;
 pub mod sweep;
+pub mod transfer;
 mod view;
 pub mod write;
 

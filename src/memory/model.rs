@@ -162,7 +162,7 @@ pub(super) struct Row {
     labels: String,
     status: String,
     redactions: Vec<String>,
-    revision: i32,
+    pub revision: i32,
     helpful_votes: i32,
     unhelpful_votes: i32,
     observed_at: DateTime<Utc>,

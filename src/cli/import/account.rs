@@ -3,17 +3,38 @@
 use std::fmt;
 
 use serde::Deserialize;
+use uuid::Uuid;
 
-/// What the gateway did with one memory, or would do.
+use super::{records::Kind, source::Place};
+use crate::memory::transfer::restore::Outcome;
+
+/// What the gateway did with one memory or record, or would do.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
+    /// Given for a memory that was written.
+    #[serde(default)]
     pub duplicate: bool,
+    /// Given for a record that was restored.
+    outcome: Option<Outcome>,
+    pub agent_id: Option<Uuid>,
     pub quarantined: bool,
-    pub private: bool,
-    pub redactions: Vec<String>,
+    private: bool,
+    redactions: Vec<String>,
 }
 
-/// The counts that an import ends with. All but `repeated` are of stored memories.
+impl Report {
+    /// What became of it, whichever way it was sent.
+    pub fn outcome(&self) -> Outcome {
+        self.outcome.unwrap_or(if self.duplicate {
+            Outcome::Repeated
+        } else {
+            Outcome::Stored
+        })
+    }
+}
+
+/// The counts that an import ends with.
 #[derive(Default)]
 pub struct Account {
     pub is_dry_run: bool,
@@ -22,10 +43,18 @@ pub struct Account {
     private: u64,
     redacted: u64,
     quarantined: u64,
-    /// The last line that is accounted for. So is every line before it.
-    pub through: Option<u64>,
-    /// The last line of a batch whose answer never came.
-    pub in_doubt_through: Option<u64>,
+    diverged: u64,
+    expired: u64,
+    agents: u64,
+    revisions: u64,
+    relationships: u64,
+    orphaned: u64,
+    /// mem0 rows that were passed over for having no user.
+    pub unowned: u64,
+    /// The last place that is accounted for. So is every place before it.
+    through: Option<Place>,
+    /// The first and last place of a batch whose answer never came.
+    pub in_doubt: Option<(Place, Place)>,
 }
 
 impl Account {
@@ -37,33 +66,40 @@ impl Account {
         }
     }
 
-    /// Counts the memory on this line.
-    pub fn add(&mut self, line: u64, report: &Report) {
-        self.through = Some(line);
-        if report.duplicate {
-            self.repeated += 1;
-        } else {
-            self.stored += 1;
-            self.private += u64::from(report.private);
-            self.redacted += u64::from(!report.redactions.is_empty());
-            self.quarantined += u64::from(report.quarantined);
+    /// Counts what was at this place.
+    pub fn add(&mut self, place: Place, kind: Kind, report: &Report) {
+        self.through = Some(place);
+        match (kind, report.outcome()) {
+            (Kind::Memory, Outcome::Stored) => {
+                self.stored += 1;
+                self.private += u64::from(report.private);
+                self.redacted += u64::from(!report.redactions.is_empty());
+                self.quarantined += u64::from(report.quarantined);
+            }
+            (Kind::Memory, Outcome::Repeated) => self.repeated += 1,
+            (Kind::Agent, Outcome::Stored) => self.agents += 1,
+            (Kind::Revision, Outcome::Stored) => self.revisions += 1,
+            (Kind::Relationship, Outcome::Stored) => self.relationships += 1,
+            (_, Outcome::Repeated) => {}
+            (_, Outcome::Diverged) => self.diverged += 1,
+            (_, Outcome::Expired) => self.expired += 1,
+            (_, Outcome::Orphaned) => self.orphaned += 1,
         }
     }
 
     /// Where an import that stopped early has left things.
     pub fn extent(&self) -> String {
         let again = "Running the import again doubles nothing.";
-        match (self.through, self.in_doubt_through) {
-            _ if self.is_dry_run => "The counts are of the lines before the error.".to_owned(),
-            (None, None) => "Nothing was stored.".to_owned(),
-            (Some(line), None) => {
-                format!("Everything through line {line} is stored, and nothing after it. {again}")
-            }
-            (done, Some(last)) => format!(
-                "Lines {} to {last} got no answer and are not counted: either all of them are stored or none. \
-                 Everything before them is stored, and nothing after. {again}",
-                done.unwrap_or(0) + 1
+        match (self.through, self.in_doubt) {
+            _ if self.is_dry_run => "The counts are of what came before the error.".to_owned(),
+            (_, Some((first, last))) => format!(
+                "The gateway did not say whether it stored {first} to {last}, and the counts leave \
+                 them out. Everything before is imported, and nothing after. {again}"
             ),
+            (Some(place), None) => {
+                format!("Everything through {place} is imported, and nothing after it. {again}")
+            }
+            (None, None) => "Nothing was stored.".to_owned(),
         }
     }
 }
@@ -89,6 +125,25 @@ impl fmt::Display for Account {
         if *quarantined > 0 {
             write!(out, ", {quarantined} quarantined")?;
         }
-        write!(out, "), {repeated} repeated")
+        write!(out, "), {repeated} repeated")?;
+        let others = [
+            ("agents restored", self.agents),
+            ("revisions restored", self.revisions),
+            ("relationships restored", self.relationships),
+            (
+                "memories left as they are here, which differs from the export",
+                self.diverged,
+            ),
+            ("memories skipped as expired", self.expired),
+            (
+                "revisions and relationships skipped for want of their memory",
+                self.orphaned,
+            ),
+            ("rows skipped for having no user", self.unowned),
+        ];
+        others
+            .iter()
+            .filter(|(_, count)| *count > 0)
+            .try_for_each(|(what, count)| write!(out, "\n{what}: {count}"))
     }
 }

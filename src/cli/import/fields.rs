@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, anyhow, bail};
 use chrono::{DateTime, Utc};
 use serde::{
-    Deserialize, Deserializer,
+    Deserialize, Deserializer, Serialize, Serializer,
     de::{DeserializeOwned, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
@@ -13,7 +13,14 @@ use serde_json::value::RawValue;
 use super::time;
 
 /// The fields that have not been taken yet, each as it was written.
+#[derive(Default)]
 pub struct Fields(Vec<(String, Box<RawValue>)>);
+
+impl Serialize for Fields {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    }
+}
 
 impl<'de> Deserialize<'de> for Fields {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -42,6 +49,11 @@ impl Fields {
             if error.is_data() {
                 return anyhow!("must be a JSON object");
             }
+            if error.is_eof() {
+                return anyhow!(
+                    "not valid JSON: it ends too soon; each line must hold one whole object"
+                );
+            }
             let cause = error.to_string();
             let cause = cause.split(" at line ").next().unwrap_or_default();
             anyhow!("not valid JSON: {cause} at column {}", error.column())
@@ -51,6 +63,14 @@ impl Fields {
     /// Whether the field is there, even if it is null.
     pub fn has(&self, name: &str) -> bool {
         self.0.iter().any(|(key, _)| key == name)
+    }
+
+    /// The length of the field as it was written.
+    pub fn size(&self, name: &str) -> usize {
+        self.0
+            .iter()
+            .find(|(key, _)| key == name)
+            .map_or(0, |(_, value)| value.get().len())
     }
 
     /// The field as it was written. Null counts as left out.
@@ -84,6 +104,23 @@ impl Fields {
         let read =
             |text: String| time::parse(&text).ok_or_else(|| anyhow!("{name}: must be {kind}"));
         self.take(name, kind)?.map(read).transpose()
+    }
+
+    /// Adds a field that must not be there yet.
+    pub fn add(&mut self, name: &str, value: impl Serialize) -> Result<()> {
+        if self.has(name) {
+            bail!("already has a field {name:?}");
+        }
+        self.0
+            .push((name.to_owned(), serde_json::value::to_raw_value(&value)?));
+        Ok(())
+    }
+
+    /// The fields that are left and are not null.
+    pub fn rest(self) -> impl Iterator<Item = (String, Box<RawValue>)> {
+        self.0
+            .into_iter()
+            .filter(|(_, value)| value.get() != "null")
     }
 
     /// Refuses whatever is left, which would otherwise be dropped in silence.

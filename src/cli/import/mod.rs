@@ -1,11 +1,14 @@
 //! `memward import`: streams a file of memories to a gateway.
 //!
-//! Batches go one at a time and the first bad line ends the run, so what is stored is always an
+//! Batches go one at a time and the first bad line ends the run, so what is imported is always an
 //! unbroken start of the input.
 
 mod account;
+mod batch;
 mod fields;
 mod input;
+mod mem0;
+mod records;
 mod rehearsal;
 mod source;
 mod time;
@@ -13,77 +16,72 @@ mod upload;
 
 use std::{io::Write, path::PathBuf, pin::pin};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use indicatif::ProgressBar;
 
-use self::{source::Lines, upload::Upload};
+use self::{
+    source::Lines,
+    upload::{Options, Upload},
+};
 use super::client::{Client, Target};
-use crate::page::MAX_ITEMS;
-
-/// A batch is closed at this much text, which the built-in embedder needs a few seconds for.
-const BATCH_TEXT_BYTES: usize = 48 * 1024;
-/// With one more line of the greatest length, this is still well within the limit on a body.
-const BATCH_BYTES: usize = 1 << 20;
 
 /// The arguments of `memward import`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// JSON Lines with one RememberInput a line, or - for standard input
+    /// JSON Lines of RememberInput, a memward export or mem0's get_all output; - for standard input
     file: PathBuf,
-    /// The agent that gets the memories, created if missing. Without it, each line needs an agentId
-    #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
-    /// Check every line and give the counts, but write nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    options: Options,
     #[command(flatten)]
     target: Target,
 }
 
 /// Runs the import and prints its account, whether or not it reached the end.
 pub async fn run(args: Args) -> Result<()> {
-    let client = Client::connect(args.target).await?;
-    let mut upload = Upload::begin(client, args.agent, args.dry_run).await?;
     let (lines, bar) = source::open(&args.file)?;
-    let outcome = pump(lines, &mut upload, &bar).await;
+    let client = Client::connect(args.target)
+        .await
+        .inspect_err(|_| bar.finish_and_clear())?;
+    let mut upload = Upload::new(client, args.options)?;
+    let read = pump(lines, &mut upload, &bar).await;
+    // What still waits came before whatever ended the reading, so its error is the first.
+    let outcome = upload.flush().await.and(read);
     bar.finish_and_clear();
-    let printed = writeln!(std::io::stdout(), "{}", upload.account);
-    outcome.map_err(|error| anyhow!("{error:#}\n{}", upload.account.extent()))?;
+    let account = &upload.account;
+    let printed = writeln!(std::io::stdout(), "{account}");
+    outcome.map_err(|error| anyhow!("{error:#}\n{}", account.extent()))?;
+    if account.unowned > 0 {
+        bail!(
+            "rows with no user_id were skipped, because every user of the agent would see them. To import them, add --share-unowned"
+        );
+    }
     Ok(printed?)
 }
 
 async fn pump(mut lines: Lines, upload: &mut Upload, bar: &ProgressBar) -> Result<()> {
     // Heard only between requests, so that the batch in flight is accounted for.
     let mut interrupt = pin!(tokio::signal::ctrl_c());
-    let (mut batch, mut text, mut bytes) = (Vec::new(), 0, 0);
-    let end = loop {
+    tokio::spawn(leave_at_second_interrupt());
+    let mut shown = (0, 0);
+    loop {
         let next = tokio::select! {
             biased;
-            _ = &mut interrupt => return Err(anyhow!("interrupted")),
+            _ = &mut interrupt => bail!("interrupted"),
             next = lines.recv() => next,
         };
-        let line = match next {
-            Some(Ok(line)) => upload.complete(line).await,
-            Some(Err(error)) => Err(error),
-            None => break Ok(()),
-        };
-        let line = match line {
-            Ok(line) => line,
-            Err(error) => break Err(error),
-        };
-        text += line.input.content.len();
-        bytes += line.bytes;
-        batch.push(line);
-        if batch.len() >= MAX_ITEMS || text >= BATCH_TEXT_BYTES || bytes >= BATCH_BYTES {
-            upload.send(&mut batch).await?;
-            bar.set_message(format!(
-                "{} stored, {} repeated",
-                upload.account.stored, upload.account.repeated
-            ));
-            batch.clear();
-            (text, bytes) = (0, 0);
+        let Some(line) = next else { return Ok(()) };
+        upload.push(line?).await?;
+        let counts @ (stored, repeated) = (upload.account.stored, upload.account.repeated);
+        if std::mem::replace(&mut shown, counts) != counts {
+            bar.set_message(format!("{stored} stored, {repeated} repeated"));
         }
-    };
-    upload.send(&mut batch).await?;
-    end
+    }
+}
+
+/// The way out when the gateway has stopped answering.
+async fn leave_at_second_interrupt() -> std::io::Result<()> {
+    tokio::signal::ctrl_c().await?;
+    eprintln!("\nFinishing the batch under way. Press Ctrl-C again to leave without an account.");
+    tokio::signal::ctrl_c().await?;
+    std::process::exit(130)
 }

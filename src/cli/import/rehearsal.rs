@@ -1,9 +1,15 @@
-//! Finds the repeats that only a dry run cannot ask the gateway about: those of an earlier batch.
+//! Finds the repeats that a dry run cannot ask the gateway about: those of an earlier batch.
+//!
+//! Hashes of the earlier lines go into a chained hash table in a temporary file, so that memory
+//! stays flat. A line repeats another if they agree on the fields that the later one gives, so
+//! each line is filed once for every combination of fields that the input uses.
 
 use std::{
     collections::BTreeSet,
+    fs::File,
     hash::{BuildHasher, Hash, RandomState},
-    ops::Bound,
+    io,
+    os::unix::fs::FileExt,
 };
 
 use serde_json::Value;
@@ -11,18 +17,68 @@ use serde_json::Value;
 use super::input::Input;
 
 const FIELDS: usize = 5;
+const BUCKETS: usize = 1 << 20;
+/// The previous slot in the chain, whether this is the line's first slot, then its [`Hashes`].
+const SLOT_BYTES: usize = 8 * (3 + FIELDS);
 
-/// Hashes of the memories that the dry run would have stored.
-#[derive(Default)]
+/// What a repeat must always share, then each field that it must share only if it gives it.
+type Hashes = [u64; 1 + FIELDS];
+/// Which of the fields a line gives.
+type Given = [bool; FIELDS];
+
+/// The memories that the dry run would have stored.
 pub struct Rehearsal {
     hasher: RandomState,
-    /// What a repeat must share, then each field that it must share only if it gives it.
-    stored: BTreeSet<(u64, [u32; FIELDS])>,
+    file: File,
+    /// The newest slot of each chain. Slots are numbered from 1.
+    heads: Vec<u64>,
+    slots: u64,
+    combinations: Vec<Given>,
 }
 
 impl Rehearsal {
-    /// Whether this repeats an earlier line, by the gateway's rule. If not, it is now an earlier line.
-    pub fn repeats(&mut self, input: &Input) -> bool {
+    /// A rehearsal of nothing yet.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            hasher: RandomState::new(),
+            file: tempfile::tempfile()?,
+            heads: vec![0; BUCKETS],
+            slots: 0,
+            combinations: Vec::new(),
+        })
+    }
+
+    /// Whether this repeats an earlier line, by the gateway's rule.
+    pub fn repeats(&mut self, input: &Input) -> io::Result<bool> {
+        let (given, hashes) = self.hash(input);
+        if !self.combinations.contains(&given) {
+            for slot in 1..=self.slots {
+                if let (_, true, earlier) = self.read(slot)? {
+                    self.append(given, false, earlier)?;
+                }
+            }
+            self.combinations.push(given);
+        }
+        let wanted = key(given, hashes);
+        let mut slot = self.heads[self.bucket(wanted)];
+        while slot != 0 {
+            let (previous, _, earlier) = self.read(slot)?;
+            if key(given, earlier) == wanted {
+                return Ok(true);
+            }
+            slot = previous;
+        }
+        Ok(false)
+    }
+
+    /// Notes a line that would be stored. [`Self::repeats`] must have been asked about it.
+    pub fn store(&mut self, input: &Input) -> io::Result<()> {
+        let (_, hashes) = self.hash(input);
+        (0..self.combinations.len())
+            .try_for_each(|at| self.append(self.combinations[at], at == 0, hashes))
+    }
+
+    fn hash(&self, input: &Input) -> (Given, Hashes) {
         let core = self.hasher.hash_one((
             input.agent_id,
             &input.actor_id,
@@ -59,42 +115,57 @@ impl Rehearsal {
             self.field(input.observed_at.map(|at| at.timestamp_micros()), i64::MIN),
             self.field(vector, Vec::new()),
         ];
-        let is_repeat = self.has_match(core, &fields);
-        if !is_repeat {
-            self.stored.insert((core, fields.map(|(_, hash)| hash)));
-        }
-        is_repeat
-    }
-
-    /// Whether the field was given, and the hash of what would be stored.
-    fn field<T: Hash>(&self, given: Option<T>, default: T) -> (bool, u32) {
         (
-            given.is_some(),
-            self.hasher.hash_one(given.unwrap_or(default)) as u32,
+            fields.map(|(is_given, _)| is_given),
+            std::array::from_fn(|at| if at == 0 { core } else { fields[at - 1].1 }),
         )
     }
 
-    /// Skips from one possible match to the next, so that many lines of one text stay cheap.
-    fn has_match(&self, core: u64, fields: &[(bool, u32); FIELDS]) -> bool {
-        let mut from = Bound::Included((core, [0; FIELDS]));
-        while let Some(&(_, mut next)) = self
-            .stored
-            .range((from, Bound::Unbounded))
-            .next()
-            .filter(|found| found.0 == core)
-        {
-            let Some(at) = (0..FIELDS).find(|&at| fields[at].0 && fields[at].1 != next[at]) else {
-                return true;
-            };
-            from = if next[at] < fields[at].1 {
-                next[at..].fill(0);
-                next[at] = fields[at].1;
-                Bound::Included((core, next))
-            } else {
-                next[at..].fill(u32::MAX);
-                Bound::Excluded((core, next))
-            };
-        }
-        false
+    /// Whether the field was given, and the hash of what would be stored.
+    fn field<T: Hash>(&self, given: Option<T>, default: T) -> (bool, u64) {
+        (
+            given.is_some(),
+            self.hasher.hash_one(given.unwrap_or(default)),
+        )
     }
+
+    fn bucket(&self, key: Hashes) -> usize {
+        self.hasher.hash_one(key) as usize % BUCKETS
+    }
+
+    fn append(&mut self, given: Given, is_first: bool, hashes: Hashes) -> io::Result<()> {
+        let bucket = self.bucket(key(given, hashes));
+        let words = [self.heads[bucket], u64::from(is_first)]
+            .into_iter()
+            .chain(hashes);
+        let bytes: Vec<u8> = words.flat_map(u64::to_ne_bytes).collect();
+        self.file
+            .write_all_at(&bytes, self.slots * SLOT_BYTES as u64)?;
+        self.slots += 1;
+        self.heads[bucket] = self.slots;
+        Ok(())
+    }
+
+    fn read(&self, slot: u64) -> io::Result<(u64, bool, Hashes)> {
+        let mut bytes = [0; SLOT_BYTES];
+        self.file
+            .read_exact_at(&mut bytes, (slot - 1) * SLOT_BYTES as u64)?;
+        let word = |at: usize| u64::from_ne_bytes(bytes.as_chunks().0[at]);
+        Ok((
+            word(0),
+            word(1) == 1,
+            std::array::from_fn(|at| word(2 + at)),
+        ))
+    }
+}
+
+/// The hashes, with those of the fields that are not given left blank.
+fn key(given: Given, hashes: Hashes) -> Hashes {
+    std::array::from_fn(|at| {
+        if at == 0 || given[at - 1] {
+            hashes[at]
+        } else {
+            0
+        }
+    })
 }

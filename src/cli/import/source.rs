@@ -1,29 +1,57 @@
 //! Reads the input on a thread of its own, a little ahead of the requests.
 
 use std::{
+    fmt,
     fs::File,
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
-use super::{fields::Fields, input::Input};
+use super::{
+    fields::Fields,
+    input::Input,
+    mem0,
+    records::{Frame, Record},
+};
 
 /// Far more than the largest memory takes, even with every character escaped.
-const MAX_LINE_BYTES: usize = 1 << 20;
+pub const MAX_ENTRY_BYTES: usize = 1 << 20;
+/// Enough of the input to tell its format.
+const START_BYTES: u64 = 1024;
 
-/// A memory, and where in the input it was.
-pub struct Line {
-    pub number: u64,
-    pub bytes: usize,
-    pub input: Input,
+/// Where in the input something is: a line, or a row of one JSON document.
+#[derive(Clone, Copy)]
+pub struct Place {
+    unit: &'static str,
+    number: u64,
 }
 
-/// The lines in order. An error is the last item.
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} {}", self.unit, self.number)
+    }
+}
+
+/// Something to import.
+pub enum Entry {
+    Input(Input),
+    Mem0 { input: Input, agent: Option<String> },
+    Record(Record),
+}
+
+/// An entry, where it was, and how many bytes it took there.
+pub struct Line<T = Entry> {
+    pub place: Place,
+    pub bytes: usize,
+    pub entry: T,
+}
+
+/// The entries in order. An error is the last item.
 pub type Lines = mpsc::Receiver<Result<Line>>;
 
 /// Starts reading a file, or standard input for `-`.
@@ -50,56 +78,109 @@ pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
         .utf8_passthru(true)
         .strip_bom(true)
         .build(bar.wrap_read(bytes));
-    let (sender, lines) = mpsc::channel(16);
+    let (sender, lines) = mpsc::channel(128);
     // Not one of the runtime's threads: it would wait for a read of standard input at exit.
     std::thread::spawn(move || {
-        if let Err(error) = read(BufReader::new(text), &sender) {
-            let _ = sender.blocking_send(Err(error));
+        let mut reader = Reader {
+            sender,
+            frame: Frame::default(),
+        };
+        if let Err(error) = reader.read(text) {
+            let _ = reader.sender.blocking_send(Err(error));
         }
     });
     Ok((lines, bar))
 }
 
-fn read(mut text: impl BufRead, sender: &mpsc::Sender<Result<Line>>) -> Result<()> {
-    let mut buffer = Vec::new();
-    for number in 1.. {
-        let here = || format!("line {number}");
-        buffer.clear();
-        let bytes = text
-            .by_ref()
-            .take(MAX_LINE_BYTES as u64 + 1)
-            .read_until(b'\n', &mut buffer)
-            .with_context(here)?;
-        if bytes == 0 {
-            break;
-        }
-        if let Some(input) = parse(&buffer).with_context(here)?
-            && sender
-                .blocking_send(Ok(Line {
-                    number,
-                    bytes,
-                    input,
-                }))
-                .is_err()
-        {
-            break;
-        }
-    }
-    Ok(())
+struct Reader {
+    sender: mpsc::Sender<Result<Line>>,
+    frame: Frame,
 }
 
-fn parse(line: &[u8]) -> Result<Option<Input>> {
-    if line.len() > MAX_LINE_BYTES {
-        bail!("longer than {MAX_LINE_BYTES} bytes");
+impl Reader {
+    fn read(&mut self, mut text: impl Read) -> Result<()> {
+        let mut start = Vec::new();
+        text.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+        if start.contains(&0) {
+            bail!(
+                "the input is not text in UTF-8, or in UTF-16 with a byte-order mark; if it is compressed, pipe it in unpacked"
+            );
+        }
+        let text = BufReader::new(start.as_slice().chain(text));
+        if mem0::begins_document(&start) {
+            let mut number = 0;
+            mem0::read(text, &mut |row| {
+                number += 1;
+                self.pass_on(
+                    Place {
+                        unit: "row",
+                        number,
+                    },
+                    row.as_bytes(),
+                )
+            })?;
+        } else {
+            self.read_lines(text)?;
+        }
+        self.frame.finish()
     }
-    let line = std::str::from_utf8(line)
-        .ok()
-        .context("not valid UTF-8; save the file as UTF-8")?;
-    // Files that were joined with `cat` keep their byte-order marks.
-    let line = line.trim_start_matches('\u{feff}').trim_end();
-    if line.is_empty() {
-        Ok(None)
-    } else {
-        Input::read(Fields::parse(line)?).map(Some)
+
+    fn read_lines(&mut self, mut text: impl BufRead) -> Result<()> {
+        let mut line = Vec::new();
+        for number in 1.. {
+            line.clear();
+            if text
+                .by_ref()
+                .take(MAX_ENTRY_BYTES as u64 + 1)
+                .read_until(b'\n', &mut line)?
+                == 0
+            {
+                break;
+            }
+            self.pass_on(
+                Place {
+                    unit: "line",
+                    number,
+                },
+                &line,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, place: Place, json: &[u8]) -> Result<()> {
+        let Some(entry) = self.parse(json).context(place)? else {
+            return Ok(());
+        };
+        let line = Line {
+            place,
+            bytes: json.len(),
+            entry,
+        };
+        self.sender
+            .blocking_send(Ok(line))
+            .map_err(|_| anyhow!("the import has stopped"))
+    }
+
+    fn parse(&mut self, json: &[u8]) -> Result<Option<Entry>> {
+        if json.len() > MAX_ENTRY_BYTES {
+            bail!("longer than {MAX_ENTRY_BYTES} bytes");
+        }
+        let json = std::str::from_utf8(json)
+            .ok()
+            .context("not valid UTF-8; save the file as UTF-8")?;
+        // Files that were joined with `cat` keep their byte-order marks.
+        let json = json.trim_start_matches('\u{feff}').trim_end();
+        if json.is_empty() {
+            return Ok(None);
+        }
+        let fields = Fields::parse(json)?;
+        if fields.has("version") && fields.has("type") {
+            Ok(self.frame.read(fields)?.map(Entry::Record))
+        } else if fields.has("memory") && !fields.has("content") {
+            mem0::row(fields).map(Some)
+        } else {
+            Input::read(fields).map(|input| Some(Entry::Input(input)))
+        }
     }
 }

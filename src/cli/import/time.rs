@@ -26,3 +26,58 @@ pub fn parse(text: &str) -> Option<DateTime<Utc>> {
     let zoned = DateTime::parse_from_str(&format!("{local}{zone}"), "%Y-%m-%d %H:%M:%S%.f%#z");
     zoned.ok().map(|moment| moment.to_utc())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn the_usual_spellings_name_the_same_moment() {
+        let spellings = [
+            "2024-03-01T09:30:00Z",
+            "2024-03-01t09:30:00z",
+            "2024-03-01 09:30:00",
+            "2024-03-01T09:30",
+            "2024-03-01T09:30Z",
+            "2024-03-01T09:30:00.000000",
+            "2024-03-01T09:30:00,0+00:00",
+            "2024-03-01 09:30:00+00",
+            "2024-03-01 09:30:00 UTC",
+            "2024-03-01 10:30:00 +0100",
+            "2024-03-01T15:00:00+05:30",
+            "2024-02-29T23:30:00-10:00",
+            "20240301T093000Z",
+            "20240301T0930",
+            " 2024-03-01T09:30:00Z ",
+        ];
+        for spelling in spellings {
+            assert_eq!(
+                parse(spelling).map(|at| at.timestamp()),
+                Some(1_709_285_400),
+                "{spelling}"
+            );
+        }
+        for day in ["2024-03-01", "20240301"] {
+            assert_eq!(parse(day), parse("2024-03-01T00:00:00Z"), "{day}");
+        }
+    }
+
+    #[test]
+    fn what_could_be_misread_is_refused() {
+        let refused = [
+            "01/03/2024",
+            "24-03-01",
+            "1709285400",
+            "2024-02-30",
+            "2024-03-01T25:00",
+            "2024-03-01 09:30 CET",
+            "2024-03-01 9:30 PM",
+            "2024",
+            "",
+            "２０２４-03-01",
+        ];
+        for spelling in refused {
+            assert_eq!(parse(spelling), None, "{spelling}");
+        }
+    }
+}

@@ -77,7 +77,7 @@ impl Prints {
 
 impl Fields {
     /// The given text, with what was not given left empty, after the policy.
-    pub(super) fn admit(&self, policy: &Policy, private: bool) -> Result<Admitted> {
+    pub(in crate::memory) fn admit(&self, policy: &Policy, private: bool) -> Result<Admitted> {
         let text = FreeText {
             content: self.content.clone().unwrap_or_default(),
             tags: self.tags.clone().unwrap_or_default(),

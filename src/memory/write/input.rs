@@ -61,7 +61,7 @@ impl NewMemory {
 
 impl Fields {
     /// Checks what was given, puts the labels in order, and returns the caller's vector.
-    pub(super) fn check(&mut self, dimension: usize) -> Result<Option<Embedding>> {
+    pub(in crate::memory) fn check(&mut self, dimension: usize) -> Result<Option<Embedding>> {
         if let Some(content) = &self.content {
             check::filled("content", content, MAX_CONTENT_BYTES)?;
         }

@@ -3,11 +3,11 @@
 //! Nothing slow happens while a connection is held. A short read first learns the org's settings
 //! and what is already stored; the write then confirms both, and starts over if either has changed.
 
-mod draft;
+pub(super) mod draft;
 pub mod input;
 mod remember;
 mod repeats;
-mod store;
+pub(super) mod store;
 mod supersede;
 mod update;
 
@@ -29,9 +29,9 @@ use crate::{
 };
 
 /// How often a write starts over before it gives up.
-const ATTEMPTS: usize = 4;
+pub(super) const ATTEMPTS: usize = 4;
 
-fn kept_changing() -> Error {
+pub(super) fn kept_changing() -> Error {
     Code::Unavailable
         .error("what this write depends on kept changing, and nothing was stored; retry it")
 }
@@ -77,7 +77,7 @@ pub(super) async fn find(
 }
 
 /// Runs text processing, on a thread of its own if there is enough to hold up other requests.
-async fn crunch<T: Send + 'static>(
+pub(super) async fn crunch<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {

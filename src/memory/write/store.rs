@@ -30,7 +30,7 @@ impl Entry {
 }
 
 /// The `category` and `labels` columns. The usual single certain label takes no room.
-pub(super) fn stored_labels(labels: &[Label]) -> (Category, &[Label]) {
+pub(in crate::memory) fn stored_labels(labels: &[Label]) -> (Category, &[Label]) {
     let category = labels
         .first()
         .map(|label| label.category)
@@ -45,8 +45,26 @@ pub(super) fn stored_labels(labels: &[Label]) -> (Category, &[Label]) {
     )
 }
 
+/// Where an inserted memory's times, revision and votes come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::memory) enum Past {
+    /// It has none, and begins now by the database's clock.
+    None,
+    /// It is restored with those that it had.
+    Kept,
+}
+
 /// Inserts new memories with two statements, however many there are.
 pub(in crate::memory) async fn insert(tx: &WriteTx, entries: &[Entry]) -> Result<Vec<Row>> {
+    insert_with(tx, entries, Past::None).await
+}
+
+/// As [`insert`], for memories that may have a past.
+pub(in crate::memory) async fn insert_with(
+    tx: &WriteTx,
+    entries: &[Entry],
+    past: Past,
+) -> Result<Vec<Row>> {
     if entries.is_empty() {
         return Ok(Vec::new());
     }
@@ -65,6 +83,8 @@ pub(in crate::memory) async fn insert(tx: &WriteTx, entries: &[Entry]) -> Result
                 "content": memory.text.content, "tags": memory.text.tags, "metadata": memory.text.metadata,
                 "redactions": memory.redactions, "category": category, "labels": labels, "status": memory.status,
                 "observed_at": memory.observed_at, "expires_at": memory.expires_at,
+                "created_at": memory.created_at, "updated_at": memory.updated_at, "superseded_at": memory.superseded_at,
+                "revision": memory.revision, "helpful_votes": memory.helpful_votes, "unhelpful_votes": memory.unhelpful_votes,
                 "term_count": terms.as_ref().map_or(0, |terms| terms.length), "slice": slice,
                 "content_print": prints.content, "tags_print": prints.tags.unwrap_or(0),
                 "metadata_print": prints.metadata.unwrap_or(0), "vector_print": prints.vector.unwrap_or(0),
@@ -73,13 +93,21 @@ pub(in crate::memory) async fn insert(tx: &WriteTx, entries: &[Entry]) -> Result
         .collect();
     let columns = "id, agent_id, actor_id, session_id, content, tags, metadata, redactions, category, labels, status,
         observed_at, expires_at, term_count, content_print, tags_print, metadata_print, vector_print";
+    let past = match past {
+        Past::None => "",
+        Past::Kept => {
+            ", created_at, updated_at, superseded_at, revision, helpful_votes, unhelpful_votes"
+        }
+    };
     let inserted = tx
         .sql(format!(
-            "INSERT INTO memories AS m (org_id, {columns}, embedding)
-             SELECT $1, {columns}, ($3::real[])[slice[1]:slice[2]]::halfvec
+            "INSERT INTO memories AS m (org_id, {columns}{past}, embedding)
+             SELECT $1, {columns}{past}, ($3::real[])[slice[1]:slice[2]]::halfvec
              FROM jsonb_to_recordset($2) r (id uuid, agent_id uuid, actor_id text, session_id text, content text, tags text[],
                  metadata jsonb, redactions text[], category text, labels jsonb, status text, observed_at timestamptz,
                  expires_at timestamptz, term_count integer, content_print uuid, tags_print bigint, metadata_print bigint,
+                 created_at timestamptz, updated_at timestamptz, superseded_at timestamptz,
+                 revision integer, helpful_votes integer, unhelpful_votes integer,
                  vector_print bigint, slice integer[])
              RETURNING {COLUMNS}"
         ))

@@ -13,6 +13,7 @@ const READ: &[&str] = &["memory:read"];
 const WRITE: &[&str] = &["memory:write"];
 const SEE_AGENTS: &[&str] = &["memory:read", "agent:manage"];
 const AUDIT: &[&str] = &["audit:read"];
+const SEVERAL: &[&str] = &["no one scope is enough"];
 const ANY: &[&str] = &[];
 
 /// In an order in which the owner can run them all.
@@ -36,6 +37,10 @@ pub const CASES: &[Case] = &[
     ("conflicts", &["memory:review"], "query { conflicts { nodes { id incoming { id } existing { id } } } }"),
     ("resolveConflict", &["memory:review"], "mutation { resolveConflict(input: {id: $conflict, resolution: DISMISS}) { incoming { id } } }"),
     ("feedback", WRITE, "mutation { feedback(input: {memoryId: $memory, helpful: true}) { id } }"),
+    // The cursors start the pass over memories, and the pass over revisions and edges.
+    ("export", &["memory:export"], "query { export(after: \"eyJNZW1vcmllcyI6bnVsbH0\") { records } links: export(after: \"eyJMaW5rcyI6W251bGwsbnVsbF19\") { records } own: export(agentId: $agent) { records } }"),
+    ("previewRestore", SEVERAL, "query { previewRestore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
+    ("restore", SEVERAL, "mutation { restore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
     ("createAgent", &["agent:manage"], "mutation { createAgent(input: {name: \"another\"}) { id } }"),
     ("renameAgent", &["agent:manage"], "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
     ("remember", WRITE, "mutation { remember(input: {agentId: $agent, content: \"planted\"}) { duplicate } }"),

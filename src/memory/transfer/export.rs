@@ -1,0 +1,260 @@
+//! Reading out all that is stored, a page at a time.
+//!
+//! An export makes three passes: agents that have no memories, then memories with each agent
+//! ahead of its first, then revisions and edges. So a record only refers to earlier ones, however
+//! the org changes between pages.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{
+    links::Link,
+    record::{AgentRecord, Record},
+};
+use crate::{
+    access::{Permit, can},
+    error::{Code, Result},
+    memory::{
+        Memory, Status, View, hydrate,
+        model::{COLUMNS, Row},
+    },
+    page::{self, Window},
+    pii::{Action, Categories, Policy, Screened},
+    tenant::{ActorId, Scope, Sql},
+};
+
+/// Whose memories are wanted, within what the caller may see. The default is all of them.
+#[derive(Default)]
+pub struct Subject {
+    pub agent: Option<Uuid>,
+    pub actor: Option<ActorId>,
+}
+
+/// A memory's place in an export: its agent, when it was created, and its id.
+pub(super) type Key = (Uuid, DateTime<Utc>, Uuid);
+
+/// The pass that an export is in, and the last thing it has read there.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Place {
+    Agents(Option<Uuid>),
+    Memories(Option<Key>),
+    /// The last memory that is finished with, and the last link read of the one after it.
+    Links(Option<Key>, Option<Link>),
+}
+
+/// One page. It may be empty although more follow.
+#[derive(Default)]
+pub struct Exported {
+    pub records: Vec<Value>,
+    /// Memories and revisions that the guard stopped.
+    pub withheld: usize,
+    /// Quarantined memories that the caller lacks the scope for.
+    pub withheld_in_quarantine: usize,
+    /// The cursor of the next page.
+    pub next: Option<String>,
+}
+
+/// May export, each page from one snapshot.
+pub type Exporter = Permit<can::Export, View>;
+
+impl Subject {
+    /// Appends the conditions that hold a memory `m` to this subject.
+    pub(super) fn narrow(&self, sql: &mut Sql) {
+        if let Some(agent) = self.agent {
+            let agent = sql.param(agent);
+            sql.push(&format!(" AND m.agent_id = {agent}"));
+        }
+        if let Some(actor) = &self.actor {
+            let actor = sql.param(actor.as_str());
+            sql.push(&format!(" AND m.actor_id = {actor}"));
+        }
+    }
+
+    /// Ends a statement so that it reads the subject's next memories along an index.
+    pub(super) fn walk(&self, sql: &mut Sql, after: Option<Key>, limit: usize) {
+        self.narrow(sql);
+        if self.actor.is_none() {
+            sql.push(" AND m.revision > 0");
+        }
+        if let Some((agent, created_at, id)) = after {
+            let rest = format!("{}, {}", sql.param(created_at), sql.param(id));
+            // Beside an equality on the agent, a comparison that led with it would not seek.
+            let condition = match self.agent {
+                Some(_) => format!(" AND (m.created_at, m.id) > ({rest})"),
+                None => format!(
+                    " AND (m.agent_id, m.created_at, m.id) > ({}, {rest})",
+                    sql.param(agent)
+                ),
+            };
+            sql.push(&condition);
+        }
+        let limit = sql.param(limit as i64);
+        sql.push(&format!(
+            " ORDER BY m.agent_id, m.created_at, m.id LIMIT {limit}"
+        ));
+    }
+}
+
+impl Exporter {
+    /// The id of an agent, for callers whose scopes let them export but not list agents.
+    pub async fn agent_to_export(&self, name: &str) -> Result<Uuid> {
+        crate::check::storable("agentName", name, crate::check::MAX_NAME_BYTES)?;
+        let id = self
+            .tx()
+            .sql("SELECT id FROM agents WHERE org_id = $1 AND name = $2")
+            .bind(name)
+            .value()
+            .await?;
+        id.ok_or_else(|| {
+            Code::AgentNotAuthorized
+                .error("agentName: no such agent is available to this credential")
+        })
+    }
+
+    /// The next page of the subject's records.
+    pub async fn export(&self, subject: &Subject, window: &Window<Place>) -> Result<Exported> {
+        let (own, size) = (self.caller().tenant.actor_id(), window.size);
+        if size == 0 {
+            return Err(Code::BadInput.error("first: must be at least 1"));
+        }
+        // An empty export would tell the person who asked that nothing is stored about them.
+        if own
+            .zip(subject.actor.as_ref())
+            .is_some_and(|(own, named)| own != named.as_str())
+        {
+            return Err(Code::Forbidden.error("actorId: this caller is bound to another actor"));
+        }
+        if let Some(agent) = subject.agent {
+            self.reach_agent(agent).await?;
+        }
+        let start = if own.is_some() || subject.actor.is_some() {
+            Place::Memories(None)
+        } else {
+            Place::Agents(None)
+        };
+        let mut page = Exported::default();
+        let next = match window.after.clone().unwrap_or(start) {
+            Place::Agents(after) => Some(self.empty_agents(subject, after, size, &mut page).await?),
+            Place::Memories(after) => Some(
+                self.stored_memories(subject, after, size, &mut page)
+                    .await?,
+            ),
+            Place::Links(after, link) => self.links(subject, after, link, size, &mut page).await?,
+        };
+        Ok(Exported {
+            next: next.as_ref().map(page::cursor),
+            ..page
+        })
+    }
+
+    async fn empty_agents(
+        &self,
+        subject: &Subject,
+        after: Option<Uuid>,
+        size: usize,
+        page: &mut Exported,
+    ) -> Result<Place> {
+        let select = "SELECT id, name, created_at FROM agents a
+            WHERE org_id = $1 AND (id = $2) IS NOT FALSE AND (id > $3) IS NOT FALSE
+              AND (SELECT true FROM memories m WHERE m.org_id = $1 AND m.agent_id = a.id AND m.revision > 0
+                   ORDER BY m.created_at LIMIT 1) IS NULL
+            ORDER BY id LIMIT $4";
+        let agents: Vec<AgentRecord> = self
+            .tx()
+            .sql(select)
+            .bind(subject.agent)
+            .bind(after)
+            .bind(size as i64)
+            .all()
+            .await?;
+        let next = agents
+            .get(size - 1)
+            .map_or(Place::Memories(None), |last| Place::Agents(Some(last.id)));
+        page.records.extend(
+            agents
+                .into_iter()
+                .map(|agent| Record::Agent(agent).to_json()),
+        );
+        Ok(next)
+    }
+
+    async fn stored_memories(
+        &self,
+        subject: &Subject,
+        after: Option<Key>,
+        size: usize,
+        page: &mut Exported,
+    ) -> Result<Place> {
+        let mut sql = self.tx().sql(format!(
+            "SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1"
+        ));
+        subject.walk(&mut sql, after, size);
+        let rows: Vec<Row> = sql.all().await?;
+        let last = rows
+            .get(size - 1)
+            .map(|last| (last.agent_id, last.created_at, last.id));
+        let select = "SELECT id, name, created_at FROM agents WHERE org_id = $1 AND id = ANY($2)";
+        let ids: Vec<Uuid> = rows
+            .iter()
+            .map(|row| row.agent_id)
+            .filter(|id| after.is_none_or(|(named, ..)| named != *id))
+            .collect();
+        let mut agents: Vec<AgentRecord> = self.tx().sql(select).bind(ids).all().await?;
+
+        let settings = self.tx().settings().await?;
+        for row in rows {
+            if let Some(at) = agents.iter().position(|agent| agent.id == row.agent_id) {
+                page.records
+                    .push(Record::Agent(agents.swap_remove(at)).to_json());
+            }
+            let memory = row.into_memory();
+            if memory.as_ref().is_some_and(|memory| self.is_barred(memory)) {
+                page.withheld_in_quarantine += 1;
+            } else {
+                self.add(&settings.pii_policy, memory, Record::memory, page)?;
+            }
+        }
+        Ok(last.map_or(Place::Links(None, None), |last| Place::Memories(Some(last))))
+    }
+
+    /// Whether the memory is in quarantine, and the caller may not look there.
+    pub(super) fn is_barred(&self, memory: &Memory) -> bool {
+        memory.status == Status::Quarantined
+            && !self.caller().tenant.scopes().contains(Scope::MemoryReview)
+    }
+
+    /// Adds a memory or a revision to the page, or counts it as withheld.
+    pub(super) fn add(
+        &self,
+        policy: &Policy,
+        memory: Option<Memory>,
+        record: fn(&Screened<Memory>) -> Record,
+        page: &mut Exported,
+    ) -> Result<()> {
+        self.spend(memory.as_ref().map_or(0, |memory| memory.text.size()))?;
+        match hydrate::screen(
+            self.caller(),
+            policy,
+            memory.and_then(|memory| presentable(policy, memory)),
+        ) {
+            Some(shown) => page.records.push(record(&shown).to_json()),
+            None => page.withheld += 1,
+        }
+        Ok(())
+    }
+}
+
+/// What is in quarantine leaves only with everything redacted that the policy does not allow.
+pub(super) fn presentable(policy: &Policy, mut memory: Memory) -> Option<Memory> {
+    if memory.status == Status::Quarantined {
+        let private = memory.actor_id.is_some();
+        let forbidden = Categories::ALL
+            .iter()
+            .filter(|category| policy.action(*category, private) != Action::Allow);
+        let redacted = memory.text.redact(forbidden.collect()).ok()?;
+        memory.redactions = super::check::redactions(&memory.redactions, redacted);
+    }
+    Some(memory)
+}

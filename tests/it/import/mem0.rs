@@ -1,0 +1,127 @@
+//! The output of mem0's `get_all`.
+
+use super::{Terminal, jsonl, stored};
+use crate::support::{Value, json};
+
+const FRIEND: &[&str] = &["--agent", "friend"];
+const HASH: &str = "5f4dcc3b5aa765d61d8327deb882cf99";
+
+fn rows() -> Vec<Value> {
+    vec![
+        json!({
+            "id": "row-a", "memory": "Ana likes tea", "hash": HASH, "metadata": {"topic": "drinks"},
+            "created_at": "2024-07-20T01:30:00.250000-07:00", "updated_at": "2024-08-01T00:00:00+00:00",
+            "user_id": "ana", "agent_id": "butler", "run_id": "chat 1", "expiration_date": "2999-01-31", "role": "user",
+        }),
+        json!({"id": "row-b", "memory": "The shop shuts at six", "hash": null, "metadata": null, "created_at": null, "updated_at": null, "agent_id": "butler"}),
+        json!({"id": "row-c", "memory": "Bo likes coffee", "hash": null, "metadata": null, "created_at": null, "updated_at": null, "user_id": 42, "agent_id": "cook"}),
+    ]
+}
+
+#[tokio::test]
+async fn rows_stay_private_to_their_user_and_ownerless_ones_need_a_flag() {
+    let (app, terminal) = Terminal::start().await;
+    let document = json!({"results": rows()}).to_string();
+    let ran = terminal.import(FRIEND, &document).await;
+    ran.fails("--share-unowned")
+        .counts("2 stored (2 private, 0 shared")
+        .counts("no user: 1");
+    let agent = terminal.agent("friend").await;
+    assert_eq!(
+        terminal
+            .caller
+            .acting_for("42")
+            .list(&agent, json!({}))
+            .await,
+        ["Bo likes coffee"]
+    );
+
+    let fields = "{ memories(filter: {actorId: \"ana\"}) { nodes { sessionId observedAt expiresAt metadata } } }";
+    assert_eq!(
+        terminal.caller.ask(fields, json!({})).await["memories"]["nodes"],
+        json!([{
+            "sessionId": "chat 1", "observedAt": "2024-07-20T08:30:00.250Z", "expiresAt": "2999-01-31T23:59:59.999999Z",
+            "metadata": {"topic": "drinks", "mem0_id": "row-a", "mem0_agent_id": "butler", "mem0_role": "user", "mem0_updated_at": "2024-08-01T00:00:00Z"},
+        }])
+    );
+    assert!(app.tables_holding(HASH).await.is_empty());
+    let ran = terminal
+        .import(&["--agent", "friend", "--share-unowned"], &document)
+        .await;
+    ran.says("1 stored (0 private, 1 shared, 0 redacted), 2 repeated");
+}
+
+#[tokio::test]
+async fn every_layout_reads_the_same_and_rows_may_name_their_agents() {
+    let (app, terminal) = Terminal::start().await;
+    terminal.caller.create_agent("cook").await;
+    let (document, share) = (json!({"results": rows()}), "--share-unowned");
+    terminal
+        .import(&[share, "--dry-run"], document.to_string())
+        .await
+        .counts("3 stored");
+    terminal
+        .import(&[share], document.to_string())
+        .await
+        .counts("3 stored");
+    assert_eq!(
+        terminal
+            .caller
+            .list(&terminal.agent("cook").await, json!({}))
+            .await,
+        ["Bo likes coffee"]
+    );
+    let layouts = [
+        format!("\u{feff}{document:#}\n").replace('\n', "\r\n"),
+        format!("{:#}", json!(rows())),
+        json!({"relations": [], "results": rows()}).to_string(),
+        jsonl(rows().into_iter().map(|row| json!({"results": [row]}))),
+        jsonl(rows()),
+    ];
+    for layout in layouts {
+        terminal
+            .import(&[share], layout)
+            .await
+            .says("0 stored (0 private, 0 shared, 0 redacted), 3 repeated");
+    }
+    assert_eq!(stored(&app).await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_broken_document_is_reported_with_what_was_stored() {
+    let (_app, terminal) = Terminal::start().await;
+    let whole = json!({"results": rows()}).to_string();
+    let cut = &whole[..whole.find("row-b").unwrap()];
+    terminal
+        .import(FRIEND, cut)
+        .await
+        .fails("not valid JSON")
+        .fails("through row 1")
+        .counts("1 stored");
+    let cases = [
+        (
+            json!({"results": [rows()[0], {"id": "x", "user_id": "ana"}]}),
+            "row 2: ",
+        ),
+        (
+            json!({"results": [rows()[0], {"memory": "a", "user_id": ""}]}),
+            "row 2: actorId: must not be blank",
+        ),
+        (
+            json!({"results": [{"memory": "a".repeat(2 << 20)}]}),
+            "a row is longer than",
+        ),
+        (json!({"results": "quokka"}), "expected a list of rows"),
+        (json!({"count": 0}), "expected a list of rows"),
+    ];
+    for (document, cause) in cases {
+        assert!(
+            !terminal
+                .import(FRIEND, document.to_string())
+                .await
+                .fails(cause)
+                .err
+                .contains("quokka")
+        );
+    }
+}
