@@ -21,6 +21,9 @@ BEGIN
 
     RETURN QUERY
     SELECT DISTINCT v.org_id, 'vector_index' FROM vector_moves v;
+
+    RETURN QUERY
+    SELECT DISTINCT e.org_id, 'erasure' FROM erasures e WHERE e.cache_cleared_at IS NULL;
 END $$;
 REVOKE ALL ON FUNCTION due_work FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION due_work TO app_user;

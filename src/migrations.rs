@@ -22,6 +22,7 @@ const FILES: &[(&str, &str)] = files![
     "0008_feedback",
     "0009_reembed",
     "0020_audit",
+    "0030_erasure",
     "0099_jobs",
 ];
 

@@ -55,6 +55,7 @@ pub mod can {
         Delete = MemoryDelete;
         Review = MemoryReview;
         Export = MemoryExport;
+        Erase = MemoryErase;
         SeeAgents = MemoryRead | AgentManage;
         ManageAgents = AgentManage;
         ReadAudit = AuditRead;

@@ -1,15 +1,38 @@
 //! `memward org`.
 
-use serde_json::json;
+mod erase;
+
+use std::io::Write;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use sqlx::Connection;
 use uuid::Uuid;
 
-use super::{print_record, settings::Database};
+use super::{migrate::connect_admin, print_record, settings::Database};
 use crate::{access::orgs, tenant::OrgSettings, text::Language};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make an org, and print its first API key, which has every scope an org may hold
     Create(Create),
+    /// List the orgs, oldest first
+    List(List),
+    /// Erase an org from Postgres and Redis, its keys and audit log included, and print the receipt
+    Erase(erase::Erase),
+    /// Print every erasure's receipt as JSON Lines, to keep apart from the backups
+    Receipts(erase::Receipts),
+    /// After restoring a backup, repeat the erasures that it has no receipt for
+    RepeatErasures(erase::Repeat),
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    database: Database,
 }
 
 #[derive(clap::Args)]
@@ -36,6 +59,10 @@ fn language(name: &str) -> Result<Language, String> {
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::List(args) => list(args).await,
+        Command::Erase(args) => erase::erase(args).await,
+        Command::Receipts(args) => erase::receipts(args).await,
+        Command::RepeatErasures(args) => erase::repeat(args).await,
         Command::Create(Create {
             name,
             language,
@@ -59,4 +86,38 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
             )
         }
     }
+}
+
+async fn list(List { json, database }: List) -> anyhow::Result<()> {
+    let orgs = across_orgs(
+        &database,
+        "SELECT json_build_object('id', org_id, 'name', name, 'createdAt', created_at) FROM orgs ORDER BY created_at, org_id",
+    )
+    .await?;
+    let mut out = std::io::stdout().lock();
+    if json {
+        return Ok(writeln!(out, "{}", Value::from(orgs))?);
+    }
+    for org in orgs {
+        let text = |field: &str| org[field].as_str().unwrap_or_default();
+        // The name keeps JSON's escapes, so that no control character reaches the terminal.
+        writeln!(
+            out,
+            "{}  {:.10}  {}",
+            text("id"),
+            text("createdAt"),
+            org["name"]
+        )?;
+    }
+    Ok(())
+}
+
+/// Asks the tables' owner, because the gateway's login never sees more than one org.
+async fn across_orgs(database: &Database, query: &'static str) -> anyhow::Result<Vec<Value>> {
+    let mut admin = connect_admin(&database.admin_url()?).await?;
+    let rows = sqlx::query_scalar(query).fetch_all(&mut admin).await.context(
+        "cannot read the tables; the admin login must own them, and `memward migrate` must have run",
+    )?;
+    admin.close().await?;
+    Ok(rows)
 }

@@ -50,6 +50,15 @@ impl Database {
 
     /// The way into orgs, through the hook, which either login can take.
     pub async fn tenancy(&self) -> anyhow::Result<Tenancy> {
+        self.tenancy_with(None, SecretKeys::default()).await
+    }
+
+    /// As [`Self::tenancy`], for a command that also needs Redis or the secret keys.
+    pub async fn tenancy_with(
+        &self,
+        redis_url: Option<String>,
+        secret_keys: SecretKeys,
+    ) -> anyhow::Result<Tenancy> {
         logging::start(LevelFilter::WARN, logging::Format::Text);
         let database_url = match (&self.admin_database_url, &self.database_url) {
             (None, Some(url)) => url.clone(),
@@ -58,8 +67,8 @@ impl Database {
         let settings = TenancySettings {
             database_url,
             pool_size: 1,
-            redis_url: None,
-            secret_keys: SecretKeys::default(),
+            redis_url,
+            secret_keys,
         };
         let tenancy = Tenancy::open(settings, Arc::default()).await?;
         migrations::check_applied(&tenancy.inspect().await?.migrations)?;

@@ -7,6 +7,7 @@ mod agents;
 mod audit;
 mod conflicts;
 mod connection;
+mod erasure;
 mod errors;
 mod feedback;
 mod filter;
@@ -44,6 +45,7 @@ pub struct Query(
     search::SearchQuery,
     transfer::TransferQuery,
     writes::WriteQuery,
+    erasure::ErasureQuery,
 );
 
 /// Writes. Each field is a transaction of its own, committed before its result is sent.
@@ -54,6 +56,7 @@ pub struct Mutation(
     feedback::FeedbackMutation,
     transfer::TransferMutation,
     writes::WriteMutation,
+    erasure::ErasureMutation,
 );
 
 pub type Schema = async_graphql::Schema<Root<Query>, Root<Mutation>, EmptySubscription>;
@@ -79,6 +82,7 @@ pub fn page_size(field: &str) -> Option<u32> {
             page::DEFAULT_SIZE
         }
         "conflicts" => page::DEFAULT_SIZE,
+        "erasures" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => memories::DEFAULT_TOP,
         "export" | "restore" | "previewRestore" => page::MAX_ITEMS,
         "rememberMany" | "previewWrites" => page::MAX_ITEMS,

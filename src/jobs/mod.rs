@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::{
     access::{Caller, Services},
     error::Result,
-    memory::{search, sweep},
+    memory::{erase, search, sweep},
     tenant::{Tenancy, TenantCtx, WriteTx},
 };
 
@@ -24,6 +24,7 @@ enum Job {
     AuditSeal,
     Outbox,
     Expiry,
+    Erasure,
     VectorIndex,
 }
 
@@ -36,6 +37,11 @@ impl Job {
         let worked = match self {
             Self::AuditSeal => crate::audit::seal(&tx).await?,
             Self::Outbox => sweep::outbox(&tx).await?,
+            // Its steps have transactions of their own, and take turns by a lock on the erasure.
+            Self::Erasure => {
+                drop(tx);
+                return erase::resume(&caller.tenant).await;
+            }
             Self::Expiry => sweep::expired(&tx).await?,
             Self::VectorIndex => search::maintain_index(&tx).await?,
         };

@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod conflicts;
+pub mod erase;
 mod feedback;
 pub mod filter;
 mod forget;

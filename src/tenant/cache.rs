@@ -107,6 +107,35 @@ impl<'a> OrgCache<'a> {
         }
     }
 
+    /// Removes every key of the org. False if Redis did not confirm it in time.
+    pub async fn clear(&self) -> bool {
+        let (pattern, mut cursor) = (format!("{{{}}}:*", self.org), 0);
+        loop {
+            let mut scan = redis::pipe();
+            scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern);
+            scan.arg("COUNT").arg(2000);
+            let page: Option<((u64, Vec<Vec<u8>>),)> = self.redis.call(&scan, SWEEP_PATIENCE).await;
+            let Some(((next, keys),)) = page else {
+                return false;
+            };
+            let mut unlink = redis::pipe();
+            unlink.cmd("UNLINK").arg(&keys).ignore();
+            if !keys.is_empty()
+                && self
+                    .redis
+                    .call::<()>(&unlink, SWEEP_PATIENCE)
+                    .await
+                    .is_none()
+            {
+                return false;
+            }
+            if next == 0 {
+                return true;
+            }
+            cursor = next;
+        }
+    }
+
     /// Removes memories, each given with its agent. False if Redis did not confirm it in time,
     /// of which there is more when no request is waiting.
     pub async fn evict(&self, memories: &[(Uuid, Uuid)], in_background: bool) -> bool {

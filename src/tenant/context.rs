@@ -104,6 +104,12 @@ impl TenantCtx {
         }
     }
 
+    /// The whole org, with no credential, for carrying out an erasure that this caller has already
+    /// recorded under its own policies. The erasure may delete the very key that asked for it.
+    pub(crate) fn for_erasure(&self) -> Self {
+        Self::system(self.stores.clone(), self.org, Binding::default())
+    }
+
     /// A read-only snapshot, which takes a connection at its first statement.
     pub fn read(&self) -> Tx {
         Tx::new(self.clone(), Mode::Read)

@@ -19,7 +19,9 @@ use crate::{
     embed::Embedding,
     error::Result,
     memory::{
-        Memory, Shown, Status, View, Writer, agents, conflicts, hydrate,
+        Memory, Shown, Status, View, Writer, agents, conflicts,
+        erase::Fence,
+        hydrate,
         model::{COLUMNS, Row},
         search,
     },
@@ -83,13 +85,17 @@ impl Writer {
         inputs: Vec<NewMemory>,
         replaces: Option<Uuid>,
     ) -> Result<Vec<Remembered>> {
-        let drafts = draft(self, &self.tenant.fingerprinter().await?, inputs, replaces)?;
+        let printer = self.tenant.fingerprinter().await?;
+        let fence = Fence::new(&printer);
+        let drafts = draft(self, &printer, inputs, replaces)?;
         for _ in 0..ATTEMPTS {
             let (settings, expected) = look(&self.tenant.read(), &drafts).await?;
             let mut prepared = prepare(&drafts, settings.clone()).await?;
             self.embed(&mut prepared, &expected).await?;
 
             let tx = self.tenant.write();
+            let owner = |draft: &Draft| (draft.input.agent_id, draft.actor_id.clone());
+            fence.check(&tx, drafts.iter().map(owner).collect()).await?;
             repeats::lock(&tx, &drafts).await?;
             let outcomes = repeats::resolve(&tx, &drafts).await?;
             if tx.settings().await? != settings

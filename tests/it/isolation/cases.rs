@@ -1,6 +1,6 @@
 //! One use of every root field, aimed at data that belongs to someone else.
 
-use crate::support::{App, Client, Value, json};
+use crate::support::{App, Client, Value, json, text};
 
 /// A word that only the victim's data holds.
 pub const MARK: &str = "zanzibar";
@@ -14,6 +14,7 @@ const WRITE: &[&str] = &["memory:write"];
 const SEE_AGENTS: &[&str] = &["memory:read", "agent:manage"];
 const AUDIT: &[&str] = &["audit:read"];
 const SEVERAL: &[&str] = &["no one scope is enough"];
+const ERASE: &[&str] = &["memory:erase"];
 const ANY: &[&str] = &[];
 
 /// In an order in which the owner can run them all.
@@ -41,6 +42,8 @@ pub const CASES: &[Case] = &[
     ("export", &["memory:export"], "query { export(after: \"eyJNZW1vcmllcyI6bnVsbH0\") { records } links: export(after: \"eyJMaW5rcyI6W251bGwsbnVsbF19\") { records } own: export(agentId: $agent) { records } }"),
     ("previewRestore", SEVERAL, "query { previewRestore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
     ("restore", SEVERAL, "mutation { restore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
+    ("erasure", ERASE, "query { erasure(id: $erasure) { subject } }"),
+    ("erasures", ERASE, "query { erasures { nodes { id subject } } }"),
     ("createAgent", &["agent:manage"], "mutation { createAgent(input: {name: \"another\"}) { id } }"),
     ("renameAgent", &["agent:manage"], "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
     ("remember", WRITE, "mutation { remember(input: {agentId: $agent, content: \"planted\"}) { duplicate } }"),
@@ -49,6 +52,9 @@ pub const CASES: &[Case] = &[
     ("relate", WRITE, "mutation { relate(input: {sourceId: $other, targetId: $memory, kind: CONTRADICTS}) { kind } }"),
     ("supersede", WRITE, "mutation { supersede(id: $other, input: {agentId: $agent, content: \"replaced\"}) { duplicate } }"),
     ("forget", &["memory:delete"], "mutation { forget(id: $memory) }"),
+    // These leave nothing for a later case to work on.
+    ("eraseActor", ERASE, "mutation { eraseActor(actorId: \"zanzibar user\") { memoriesErased } }"),
+    ("eraseAgent", ERASE, "mutation { eraseAgent(agentId: $agent) { memoriesErased } }"),
 ];
 
 const ALL: &str =
@@ -61,6 +67,8 @@ pub struct Victim {
     pub agent: String,
     pub memory: String,
     pub other: String,
+    /// The id of a receipt.
+    pub erasure: String,
 }
 
 impl Victim {
@@ -93,7 +101,10 @@ impl Victim {
         .await;
         // A leak through Redis needs something there to leak.
         assert_eq!(owner.hot(&agent, 10).await.len(), 2);
+        let erase = "mutation { eraseActor(actorId: \"nobody\") { id } }";
+        let erasure = text(&owner.ask(erase, json!({})).await["eraseActor"]["id"]);
         Self {
+            erasure,
             owner,
             agent,
             memory,
@@ -108,6 +119,7 @@ impl Victim {
             ("$memory", &self.memory),
             ("$other", &self.other),
             ("$conflict", &self.other),
+            ("$erasure", &self.erasure),
         ];
         let operation = ids.iter().fold(operation.to_owned(), |text, (name, id)| {
             text.replace(name, &format!("\"{id}\""))

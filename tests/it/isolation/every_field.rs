@@ -86,6 +86,8 @@ async fn intrude(app: &App, victim: &Victim, intruder: &Client, secrets: &[&str]
         for secret in secrets.iter().copied().chain([
             victim.memory.as_str(),
             &victim.other,
+            &victim.erasure,
+            "{\"subject\":",
             "\"duplicate\":true",
             "\"forget\":true",
         ]) {

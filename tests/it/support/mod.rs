@@ -4,6 +4,7 @@ mod app;
 mod backend;
 mod client;
 mod process;
+mod proxy;
 
 pub use serde_json::{Value, json};
 pub use uuid::Uuid;
@@ -13,6 +14,7 @@ pub use self::{
     backend::{Database, cache_dir, embedder},
     client::{Answer, Client},
     process::{Running, memward},
+    proxy::Proxy,
 };
 
 /// One field of each object in a list, as text.

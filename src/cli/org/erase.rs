@@ -1,0 +1,159 @@
+//! `memward org erase`, and the two commands that carry erasures across a restore.
+
+use std::{
+    collections::BTreeMap,
+    io::{IsTerminal, stdin},
+    path::PathBuf,
+};
+
+use anyhow::{Context, ensure};
+use uuid::Uuid;
+
+use super::across_orgs;
+use crate::{
+    access::orgs,
+    cli::{dev_file::DevFile, print_record, settings::Database},
+    error::Code,
+    memory::erase::{self, Past, Receipt},
+    tenant::{SecretKeys, Tenancy},
+};
+
+#[derive(clap::Args)]
+pub struct Erase {
+    /// The org's id, as `memward org list` shows it
+    id: Uuid,
+    /// Do not ask for confirmation
+    #[arg(long, short)]
+    yes: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    stores: Stores,
+}
+
+#[derive(clap::Args)]
+pub struct Receipts {
+    #[command(flatten)]
+    database: Database,
+}
+
+#[derive(clap::Args)]
+pub struct Repeat {
+    /// Receipts as JSON Lines, each with `org`, `id`, `kind` and `subject`
+    file: PathBuf,
+    /// The gateway's secret keys, without which a receipt names nobody
+    #[arg(
+        long,
+        env = "MEMWARD_SECRET_KEYS",
+        hide_env_values = true,
+        value_name = "KEYS"
+    )]
+    secret_keys: String,
+    #[command(flatten)]
+    stores: Stores,
+}
+
+#[derive(clap::Args)]
+struct Stores {
+    /// The gateway's Redis [default: that of `memward dev`, if no URL is given]
+    #[arg(
+        long,
+        env = "MEMWARD_REDIS_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    redis_url: Option<String>,
+    #[command(flatten)]
+    database: Database,
+}
+
+impl Stores {
+    async fn open(&self, secret_keys: SecretKeys) -> anyhow::Result<Tenancy> {
+        let database = &self.database;
+        let is_dev = database.admin_database_url.is_none() && database.database_url.is_none();
+        let redis_url = match &self.redis_url {
+            None if is_dev => DevFile::read()?.map(|dev| dev.redis_url),
+            given => given.clone(),
+        };
+        database.tenancy_with(redis_url, secret_keys).await
+    }
+}
+
+pub async fn erase(args: Erase) -> anyhow::Result<()> {
+    let tenancy = args.stores.open(SecretKeys::default()).await?;
+    let tenant = tenancy.system(args.id);
+    let found = orgs::current(&tenant.read()).await;
+    match found {
+        Ok(org) if !args.yes => confirm(&org.name)?,
+        Err(error) if error.code != Code::NotFound => return Err(error.into()),
+        // One that is gone may still have a receipt to show, and Redis to clear.
+        _ => {}
+    }
+    let receipt = erase::org(&tenant).await?;
+    tenancy.close().await;
+    print_record(&serde_json::to_value(&receipt)?, args.json)?;
+    ensure!(
+        receipt.cache_cleared_at.is_some(),
+        "the org is gone from Postgres, but Redis could not be reached and may still hold its text. \
+         Run this command again with MEMWARD_REDIS_URL set to a Redis that answers; \
+         a running gateway also clears it as soon as it can"
+    );
+    Ok(())
+}
+
+fn confirm(name: &str) -> anyhow::Result<()> {
+    ensure!(
+        stdin().is_terminal(),
+        "erasing {name:?} cannot be undone; pass --yes to confirm"
+    );
+    eprint!("Erasing {name:?} cannot be undone. Type its name to go on: ");
+    let mut typed = String::new();
+    stdin().read_line(&mut typed)?;
+    ensure!(
+        typed.trim() == name.trim(),
+        "that is not its name; nothing was erased"
+    );
+    Ok(())
+}
+
+pub async fn receipts(Receipts { database }: Receipts) -> anyhow::Result<()> {
+    let all = "SELECT to_json(e) FROM erasures e ORDER BY started_at, id";
+    for row in across_orgs(&database, all).await? {
+        // Through the type, which leaves out the subject that an unfinished row holds in clear.
+        let receipt: Receipt = serde_json::from_value(row)?;
+        print_record(&serde_json::to_value(receipt)?, true)?;
+    }
+    Ok(())
+}
+
+pub async fn repeat(args: Repeat) -> anyhow::Result<()> {
+    let file = args.file.display();
+    let lines =
+        std::fs::read_to_string(&args.file).with_context(|| format!("cannot read {file}"))?;
+    let mut by_org = BTreeMap::<Uuid, Vec<Past>>::new();
+    for past in serde_json::Deserializer::from_str(&lines).into_iter::<Past>() {
+        let past =
+            past.with_context(|| format!("{file} is not a file of receipts; nothing was erased"))?;
+        by_org.entry(past.org).or_default().push(past);
+    }
+
+    let tenancy = args.stores.open(args.secret_keys.parse()?).await?;
+    let mut is_clear = true;
+    for (org, past) in by_org {
+        let repeated = erase::repeat(&tenancy.system(org), &past).await;
+        for receipt in
+            repeated.with_context(|| format!("cannot repeat the erasures of org {org}"))?
+        {
+            is_clear &= receipt.cache_cleared_at.is_some();
+            print_record(&serde_json::to_value(receipt)?, true)?;
+        }
+    }
+    tenancy.close().await;
+    ensure!(
+        is_clear,
+        "the erasures are done in Postgres, but Redis could not be reached (MEMWARD_REDIS_URL); \
+         a running gateway clears it as soon as it can"
+    );
+    Ok(())
+}
