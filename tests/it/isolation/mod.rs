@@ -27,5 +27,6 @@ mod connections;
 mod database;
 mod escalations;
 mod every_field;
+mod model;
 mod orgs;
 mod withheld;
