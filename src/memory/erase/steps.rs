@@ -21,7 +21,7 @@ const RESUMED: i64 = 8;
 const FILL_IN_FLIGHT: Duration = Duration::from_millis(500);
 
 /// The tables that can name an actor in a row that no memory of theirs takes along.
-pub(super) const NAMING_ACTORS: &[&str] = &["memory_tallies", "audit_pseudonyms"];
+pub(super) const NAMING_ACTORS: &[&str] = &["memory_votes", "memory_tallies", "audit_pseudonyms"];
 
 /// What came of one step.
 #[derive(PartialEq, Eq)]

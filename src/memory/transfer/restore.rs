@@ -16,7 +16,9 @@ use crate::{
     check,
     error::{Code, Result},
     memory::{
-        Status, Writer, search,
+        Status, Writer,
+        erase::Fence,
+        search,
         write::{ATTEMPTS, crunch, kept_changing},
     },
     page::MAX_ITEMS,
@@ -79,12 +81,20 @@ impl Restorer {
     pub async fn restore(&self, records: Vec<Value>) -> Result<Vec<Restored>> {
         let (tenant, records) = (&self.0.tenant, read(records).await?);
         let printer = tenant.fingerprinter().await?;
+        let fence = Fence::new(&printer);
+        let owner = |record: &Record| match record {
+            Record::Memory(memory) => Some((memory.agent_id, memory.actor_id.clone())),
+            Record::Agent(agent) => Some((agent.id, None)),
+            Record::Revision(_) | Record::Relationship(_) => None,
+        };
+        let owners: Vec<_> = records.iter().filter_map(owner).collect();
         for _ in 0..ATTEMPTS {
             let (settings, steps) = self.look(&records, Purpose::Look).await?;
             let mut prepared = prepare(&records, &steps, settings.clone()).await?;
             self.embed(&mut prepared).await?;
 
             let tx = tenant.write();
+            fence.check(&tx, owners.clone()).await?;
             // Restores of one org take turns, or two could both find an id free.
             tx.sql("SELECT true FROM pg_advisory_xact_lock(hashtextextended('restore ' || $1::uuid, 0))").execute().await?;
             if tx.settings().await? != settings

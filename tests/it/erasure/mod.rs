@@ -76,6 +76,17 @@ impl Scene {
         for target in [&memories[1], &shared] {
             actor_key.relate(&memories[0], target).await.data();
         }
+        for (voter, memory) in [(&actor_key, &shared), (&org, &memories[0])] {
+            let vote =
+                "mutation($id: ID!) { feedback(input: {memoryId: $id, helpful: true}) { id } }";
+            voter.ask(vote, json!({"id": memory})).await;
+        }
+        app.sql(&format!(
+            "INSERT INTO escalations (org_id, id, agent_id, incoming_id, existing_id, similarity)
+             VALUES ('{}', gen_random_uuid(), '{agent}', '{}', '{shared}', 0.9)",
+            org.org, memories[1]
+        ))
+        .await;
         for agent in [&agent, &second] {
             org.hot(agent, 10).await;
             actor_key.search(agent, WORD).await;

@@ -50,6 +50,10 @@ async fn an_erased_actor_is_in_no_table_and_no_cache_and_all_else_stays() {
         .send("{ viewer { actorId } }", json!({}))
         .await;
     assert_eq!(viewer.code(), "UNAUTHENTICATED");
+    assert_eq!(
+        app.value("SELECT sum(helpful_votes) FROM memories").await,
+        0
+    );
     let shown_to_all =
         "SELECT count(*) FROM memory_events WHERE kind = 'forgotten' AND actor_id IS NULL";
     assert_eq!(app.value(shown_to_all).await, 0);
