@@ -1,6 +1,8 @@
 -- The one thing the gateway may learn across orgs: which of them have background work waiting.
 CREATE FUNCTION due_work() RETURNS TABLE (org_id uuid, job text)
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off
+-- The outbox can grow a thousandfold between two runs of ANALYZE.
+SET enable_seqscan = off AS $$
 BEGIN
     RETURN QUERY
     -- Hops from org to org along the index, so a long outbox costs no more than a short one.
