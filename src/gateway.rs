@@ -49,6 +49,7 @@ impl Gateway {
             configured.name,
             configured.dimension,
         );
+        tenancy.check_protection().await?;
         if found.privileged_login {
             tracing::warn!(
                 "the database login is a superuser or owner; tenants are still isolated, because every \
@@ -83,7 +84,7 @@ impl Gateway {
     /// Serves and does background work until `stop`, then finishes the requests in flight.
     pub async fn run(
         self,
-        listener: TcpListener,
+        listener: impl Into<http::Listener>,
         metrics_listener: Option<TcpListener>,
         stop: CancellationToken,
     ) {

@@ -9,7 +9,7 @@ use serde_json::json;
 use url::Url;
 use uuid::Uuid;
 
-use super::dev_file::DevFile;
+use super::{dev_file::DevFile, transport::ClientTls};
 
 /// With the pauses doubling, these span about 8 seconds, or more if the gateway asks for it.
 const ATTEMPTS: u32 = 6;
@@ -30,6 +30,8 @@ pub struct Target {
     /// An API key or a token [default with no URL: the key of the demo org]
     #[arg(long, env = "MEMWARD_KEY", hide_env_values = true)]
     key: Option<String>,
+    #[command(flatten)]
+    tls: ClientTls,
 }
 
 /// A request that did not succeed.
@@ -120,7 +122,7 @@ impl Client {
                 None => bail!("`memward dev` is not running, or is still starting. {START_DEV}"),
             },
         };
-        let client = Self::new(&url, &key)?;
+        let client = Self::new(&url, &key, &target.tls)?;
         let probe = br#"{"query":"{ result: viewer { scopes } }"}"#;
         match client.attempt::<serde::de::IgnoredAny>(probe).await {
             Ok(_) => Ok(client),
@@ -137,7 +139,7 @@ impl Client {
         }
     }
 
-    fn new(url: &str, key: &str) -> anyhow::Result<Self> {
+    fn new(url: &str, key: &str, tls: &ClientTls) -> anyhow::Result<Self> {
         let parsed = Url::parse(url)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -157,7 +159,8 @@ impl Client {
             (AUTHORIZATION, bearer),
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
         ];
-        let mut http = reqwest::Client::builder()
+        let mut http = tls
+            .builder()?
             .default_headers(HeaderMap::from_iter(headers))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))

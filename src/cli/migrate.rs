@@ -60,10 +60,14 @@ pub async fn migrate(
     sqlx::raw_sql("SELECT set_config('search_path', string_agg(quote_ident(name), ', ') || ', pg_temp', false) FROM unnest(current_schemas(false)) name")
         .execute(&mut admin)
         .await?;
+    let mut tx = admin.begin().await?;
+    let before = crate::tenant::protection::Facts::current(&mut tx).await?;
     migrations::migrator()
-        .run(&mut admin)
+        .run(&mut *tx)
         .await
         .context("a migration failed; the admin login must own the database and have CREATEROLE, with ADMIN on app_user if that exists")?;
+    before.record_changes(&mut tx).await?;
+    tx.commit().await?;
     let recorded = record_model(&mut admin, model).await?;
     if let Some(url) = gateway_url {
         admit_login(&mut admin, url)

@@ -7,6 +7,7 @@ mod demo;
 #[cfg(feature = "dev-stack")]
 mod dev;
 mod dev_file;
+mod doctor;
 mod export;
 mod import;
 mod key;
@@ -17,6 +18,7 @@ mod reembed;
 mod reembed_rows;
 mod serve;
 mod settings;
+mod transport;
 
 use std::io::Write;
 
@@ -35,6 +37,8 @@ enum Command {
     Migrate(migrate::Args),
     /// Switch to another embedding model
     Reembed(reembed::Args),
+    /// Check that a deployment keeps its tenants apart
+    Doctor(doctor::Args),
     /// Manage orgs
     #[command(subcommand)]
     Org(org::Command),
@@ -60,6 +64,7 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Serve(args) => serve::run(args).await,
         Command::Migrate(args) => migrate::run(args).await,
         Command::Reembed(args) => reembed::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
         Command::Org(command) => org::run(command).await,
         Command::Key(command) => key::run(command).await,
         Command::Import(args) => import::run(args).await,

@@ -13,8 +13,9 @@ use tracing::level_filters::LevelFilter;
 use super::{
     logging::{Format, Logging},
     settings::Embedding,
+    transport::Connections,
 };
-use crate::{gateway::Gateway, tenant::TenancySettings};
+use crate::{gateway::Gateway, http::Listener, tenant::TenancySettings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,6 +45,8 @@ pub struct Args {
     secret_keys: Option<String>,
     #[command(flatten)]
     serving: Serving,
+    #[command(flatten)]
+    connections: Connections,
 }
 
 /// What `serve` and `dev` have in common.
@@ -75,9 +78,11 @@ pub async fn run(
         redis_url,
         secret_keys,
         serving,
+        connections,
     }: Args,
 ) -> anyhow::Result<()> {
     serving.logging.start(LevelFilter::INFO, Format::Json);
+    let transport = connections.transport().await?;
     let settings = TenancySettings {
         database_url: database_url.context(
             "set MEMWARD_DATABASE_URL to your Postgres, or use `memward dev` to have one installed",
@@ -97,8 +102,17 @@ pub async fn run(
         None => None,
     };
     let metrics_address = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
-    tracing::info!(address = %listener.local_addr()?, metrics = metrics_address.map(tracing::field::display), "listening");
-    gateway.run(listener, metrics, stop).await;
+    tracing::info!(address = %listener.local_addr()?, tls = transport.tls.is_some(), metrics = metrics_address.map(tracing::field::display), "listening");
+    gateway
+        .run(
+            Listener {
+                socket: listener,
+                transport,
+            },
+            metrics,
+            stop,
+        )
+        .await;
     tracing::info!("stopped");
     Ok(())
 }

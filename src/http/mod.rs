@@ -2,9 +2,12 @@
 
 mod endpoint;
 mod execute;
+mod peer;
 mod reply;
 mod server;
 pub mod shape;
+mod socket_guard;
+mod tls;
 mod variables;
 
 use std::sync::Arc;
@@ -17,7 +20,11 @@ use axum::{
 };
 
 use self::execute::Executor;
-pub use self::server::serve;
+pub use self::{
+    peer::{ForwardingHeader, Proxies},
+    server::{Listener, Transport, serve},
+    tls::{ClientAuth, Tls, TlsFiles},
+};
 use crate::{access::Services, audit::Refusals, metrics::Metrics, tenant::Tenancy};
 
 /// What the handlers share. Resolvers never see it.

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use sqlx::{Connection, Row, postgres::PgRow};
 use uuid::Uuid;
 
-use super::{Tenancy, hook::first_exchange};
+use super::{Tenancy, hook::first_exchange, protection};
 use crate::{
     embed::ModelInfo,
     error::{Error, Result},
@@ -74,6 +74,33 @@ impl Tenancy {
             model,
             next_model,
         })
+    }
+
+    /// Fails if a tenant table is unprotected, and warns of lesser damage.
+    pub async fn check_protection(&self) -> anyhow::Result<()> {
+        let mut connection = self.0.pool.connect().await?;
+        let mut tx = connection.begin().await?;
+        sqlx::query("SET LOCAL ROLE app_user")
+            .execute(&mut *tx)
+            .await?;
+        let flaws = protection::examine(&mut tx).await?;
+        tx.rollback().await?;
+        connection.close().await?;
+        let mut exposures = Vec::new();
+        for flaw in flaws {
+            if flaw.exposes {
+                exposures.push(flaw.problem);
+            } else {
+                tracing::warn!("{}; run `memward doctor`", flaw.problem);
+            }
+        }
+        if !exposures.is_empty() {
+            bail!(
+                "tenant data is unprotected: {}. `memward doctor` says how to mend it",
+                exposures.join("; ")
+            );
+        }
+        Ok(())
     }
 
     /// Whether Postgres answers, and still records this process's model.

@@ -12,7 +12,9 @@ mod fingerprint;
 mod hook;
 mod inspect;
 mod org_secret;
+mod peer;
 mod pool;
+pub mod protection;
 mod redis;
 mod scope;
 mod secrets;
@@ -31,7 +33,9 @@ pub use self::{
     fingerprint::Fingerprinter,
     inspect::Deployment,
     org_secret::Purpose,
+    peer::Peer,
     pool::connect_options,
+    redis::redis_client,
     scope::{Scope, Scopes},
     secrets::{SecretKeys, random_bytes},
     settings::OrgSettings,

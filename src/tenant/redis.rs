@@ -2,9 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use parking_lot::RwLock;
-use redis::{AsyncConnectionConfig, Client, FromRedisValue, Pipeline, aio::MultiplexedConnection};
+use redis::{
+    AsyncConnectionConfig, Client, FromRedisValue, Pipeline, TlsCertificates,
+    aio::MultiplexedConnection,
+};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,6 +18,29 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
 
 type Link = Arc<RwLock<Option<MultiplexedConnection>>>;
+
+/// Reads a Redis URL. As in a Postgres URL, `?sslrootcert=FILE` names a private CA.
+pub fn redis_client(url: &str) -> anyhow::Result<Client> {
+    const INVALID: &str = "the Redis URL is not valid; it should look like redis://host:6379";
+    let parsed = url::Url::parse(url).context(INVALID)?;
+    let Some((_, path)) = parsed.query_pairs().find(|(name, _)| name == "sslrootcert") else {
+        return Client::open(url).context(INVALID);
+    };
+    ensure!(
+        parsed.scheme() == "rediss",
+        "a Redis URL with sslrootcert must start with rediss://"
+    );
+    let pem = std::fs::read(&*path).with_context(|| format!("cannot read Redis's CA {path}"))?;
+    ensure!(
+        matches!(CertificateDer::pem_slice_iter(&pem).next(), Some(Ok(_))),
+        "{path} holds no certificate in PEM form"
+    );
+    let certificates = TlsCertificates {
+        client_tls: None,
+        root_cert: Some(pem),
+    };
+    Client::build_with_tls(url, certificates).context(INVALID)
+}
 
 pub(super) struct Redis {
     link: Link,
@@ -31,8 +58,7 @@ impl Redis {
                 _reconnector: None,
             });
         };
-        let client = Client::open(url)
-            .context("the Redis URL is not valid; it should look like redis://host:6379")?;
+        let client = redis_client(url)?;
         match connect(&client).await {
             Ok(connection) => *link.write() = Some(connection),
             Err(error) => {

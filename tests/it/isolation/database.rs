@@ -201,7 +201,7 @@ async fn iso_4_4_every_table_is_protected_or_known_to_hold_no_tenant_data() {
         WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'm') AND NOT (relrowsecurity AND relforcerowsecurity)";
     assert_eq!(
         app.value(unprotected).await,
-        json!(["_sqlx_migrations", "embedding_model"])
+        json!(["_sqlx_migrations", "embedding_model", "expected_protection"])
     );
 
     let not_led_by_org = "SELECT array_agg(conname) FROM pg_constraint c JOIN pg_class t ON t.oid = conrelid
