@@ -103,9 +103,12 @@ impl Jobs {
 
     /// Does everything that is due now, and returns when none of it is left.
     pub async fn catch_up(&self) -> Result<()> {
+        let mut seen = HashSet::new();
         loop {
             let mut worked = false;
             for (org, job) in self.due().await? {
+                // A job's last batch may have made another job due.
+                worked |= seen.insert((org, job));
                 worked |= job.batch(&self.caller(org)).await?;
             }
             if !worked {
