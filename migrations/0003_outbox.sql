@@ -19,6 +19,7 @@ CREATE TABLE memory_events (
     PRIMARY KEY (org_id, id)
 );
 CREATE INDEX memory_events_due ON memory_events (org_id, due_at) WHERE due_at > '-infinity';
+CREATE INDEX memory_events_recent ON memory_events (org_id, xid) WHERE xid > '0';
 CALL protect('memory_events', 'SELECT, INSERT, UPDATE, DELETE', '{agent} AND {sees}', '{agent} AND {owns}');
 
 -- A scope's size is the sum of its rows here. Writers only append, so they never wait for one

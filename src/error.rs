@@ -15,6 +15,7 @@ pub enum Code {
     Forbidden,
     AgentNotAuthorized,
     NotFound,
+    PersistedQueryNotFound,
     Conflict,
     PiiRejected,
     RateLimited,
@@ -29,13 +30,18 @@ impl Code {
             Self::BadInput | Self::LimitExceeded => 400,
             Self::Unauthenticated => 401,
             Self::Forbidden | Self::AgentNotAuthorized => 403,
-            Self::NotFound => 404,
+            Self::NotFound | Self::PersistedQueryNotFound => 404,
             Self::Conflict => 409,
             Self::PiiRejected => 422,
             Self::RateLimited => 429,
             Self::Internal => 500,
             Self::Unavailable => 503,
         }
+    }
+
+    /// Whether it is about who the caller is or what it may do.
+    pub fn is_refusal(self) -> bool {
+        matches!(self.status(), 401 | 403)
     }
 
     /// An error of this kind. The message is shown to the caller.

@@ -21,6 +21,7 @@ use crate::{
 pub struct Gateway {
     pub tenancy: Tenancy,
     pub services: Arc<Services>,
+    pub http: http::Settings,
 }
 
 impl Gateway {
@@ -59,11 +60,16 @@ impl Gateway {
         Ok(Self {
             tenancy,
             services: Arc::new(Services { embedder, metrics }),
+            http: http::Settings::default(),
         })
     }
 
     pub fn router(&self) -> Router {
-        http::router(self.tenancy.clone(), self.services.clone())
+        http::router(
+            self.tenancy.clone(),
+            self.services.clone(),
+            self.http.clone(),
+        )
     }
 
     pub fn jobs(&self) -> Jobs {
@@ -104,6 +110,11 @@ impl Gateway {
             metrics,
             jobs
         );
+        self.http.stop.cancel();
+        self.http.sockets.close();
+        // Long enough to tell each socket why, and no longer for one that does not read.
+        let _ =
+            tokio::time::timeout(std::time::Duration::from_secs(1), self.http.sockets.wait()).await;
         if jobs.is_err() {
             tracing::error!("the background jobs had stopped early");
         }

@@ -56,6 +56,7 @@ pub mod can {
         Review = MemoryReview;
         Export = MemoryExport;
         Erase = MemoryErase;
+        Subscribe = MemorySubscribe;
         SeeAgents = MemoryRead | AgentManage;
         ManageAgents = AgentManage;
         ReadAudit = AuditRead;

@@ -106,7 +106,7 @@ async fn start(serving: &Serving) -> anyhow::Result<(Stack, Gateway, TcpListener
         redis_url: Some(stack.redis_url()),
         secret_keys: secrets.secret_key.parse()?,
     };
-    let gateway = Gateway::open(settings, embedder).await?;
+    let gateway = serving.gateway(settings, embedder).await?;
 
     let mut keys = Vec::new();
     for (sample, (org, key)) in demo::ORGS.iter().zip(&mut secrets.demos) {

@@ -15,7 +15,7 @@ use super::{
     settings::Embedding,
     transport::Connections,
 };
-use crate::{gateway::Gateway, http::Listener, tenant::TenancySettings};
+use crate::{embed::Embedder, gateway::Gateway, http::Listener, tenant::TenancySettings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,6 +63,9 @@ pub struct Serving {
     /// Where to serve /metrics [default: nowhere; for dev, a free port on loopback]
     #[arg(long, env = "MEMWARD_METRICS_LISTEN", value_name = "ADDR")]
     pub metrics_listen: Option<SocketAddr>,
+    /// Origins whose pages may call the API, with commas between [default: none]
+    #[arg(long, env = "MEMWARD_CORS_ORIGINS", value_name = "ORIGINS", value_delimiter = ',', value_parser = crate::http::parse_origin)]
+    cors_origins: Vec<axum::http::HeaderValue>,
     /// The most connections to Postgres; one org gets at most half
     #[arg(long, env = "MEMWARD_POOL_SIZE", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     pub pool_size: u16,
@@ -70,6 +73,19 @@ pub struct Serving {
     pub embedding: Embedding,
     #[command(flatten)]
     pub logging: Logging,
+}
+
+impl Serving {
+    /// Opens a gateway with these settings.
+    pub async fn gateway(
+        &self,
+        stores: TenancySettings,
+        embedder: Embedder,
+    ) -> anyhow::Result<Gateway> {
+        let mut gateway = Gateway::open(stores, embedder).await?;
+        gateway.http.cors_origins.clone_from(&self.cors_origins);
+        Ok(gateway)
+    }
 }
 
 pub async fn run(
@@ -95,7 +111,9 @@ pub async fn run(
             .parse()?,
         pool_size: serving.pool_size.into(),
     };
-    let gateway = Gateway::open(settings, serving.embedding.embedder().await?).await?;
+    let gateway = serving
+        .gateway(settings, serving.embedding.embedder().await?)
+        .await?;
     let (listener, stop) = (bind(serving.listen, "--listen").await?, stop_signal()?);
     let metrics = match serving.metrics_listen {
         Some(address) => Some(bind(address, "--metrics-listen").await?),

@@ -9,18 +9,21 @@ mod conflicts;
 mod connection;
 mod erasure;
 mod errors;
+mod events;
 mod feedback;
 mod filter;
 mod memories;
 mod memory;
+mod node;
 mod root;
 mod scalars;
 mod search;
+mod stats;
 mod transfer;
 mod viewer;
 mod writes;
 
-use async_graphql::{Context, EmptySubscription, MergedObject, SDLExportOptions};
+use async_graphql::{Context, MergedObject, SDLExportOptions};
 
 use self::root::Root;
 pub use self::{
@@ -44,6 +47,8 @@ pub struct Query(
     conflicts::ConflictQuery,
     search::SearchQuery,
     transfer::TransferQuery,
+    stats::StatsQuery,
+    node::NodeQuery,
     writes::WriteQuery,
     erasure::ErasureQuery,
 );
@@ -59,11 +64,11 @@ pub struct Mutation(
     erasure::ErasureMutation,
 );
 
-pub type Schema = async_graphql::Schema<Root<Query>, Root<Mutation>, EmptySubscription>;
+pub type Schema = async_graphql::Schema<Root<Query>, Root<Mutation>, events::Subscription>;
 
 /// Builds the schema. It needs no services: each request brings its own.
 pub fn schema() -> Schema {
-    Schema::build(Root::default(), Root::default(), EmptySubscription).finish()
+    Schema::build(Root::default(), Root::default(), events::Subscription).finish()
 }
 
 /// The schema as it is committed in `schema/schema.graphql`.
@@ -86,6 +91,8 @@ pub fn page_size(field: &str) -> Option<u32> {
         "search" | "hotMemories" => memories::DEFAULT_TOP,
         "export" | "restore" | "previewRestore" => page::MAX_ITEMS,
         "rememberMany" | "previewWrites" => page::MAX_ITEMS,
+        "byAgent" | "series" => page::MAX_ITEMS,
+        "byTag" => page::DEFAULT_SIZE,
         _ => return None,
     };
     Some(size as u32)

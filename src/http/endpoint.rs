@@ -5,29 +5,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use async_graphql::Variables;
 use axum::{
     body::Body,
-    extract::{Query, Request, State},
+    extract::{Request, State},
     http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
     response::Response,
 };
-use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use serde::Deserialize;
-use serde_json::{Map, Value};
 use tokio::time::timeout;
 use tracing::{Instrument, Span, field};
 use uuid::Uuid;
 
-use super::{App, execute::Operation, reply::Reply};
+use super::{App, operation::Operation, reply::Reply, socket};
 use crate::{
-    audit::Refusals,
     error::{Code, Error, Result},
     tenant::{ActorId, TenantCtx},
 };
 
-const MAX_BODY_BYTES: usize = 4 << 20;
+pub(super) const MAX_BODY_BYTES: usize = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const ACTOR_HEADER: &str = "Memward-Actor";
 
@@ -39,6 +34,12 @@ pub(super) async fn graphql(State(app): State<Arc<App>>, request: Request) -> Re
         org = field::Empty,
         key_id = field::Empty
     );
+    if socket::is_upgrade(request.headers()) {
+        let accepted = span.in_scope(|| socket::accept(&app, request));
+        return accepted.unwrap_or_else(|error| {
+            Reply::from(error).into_http(&HeaderMap::new(), &app.services.metrics)
+        });
+    }
     let (parts, body) = request.into_parts();
     let reply = answer(&app, &parts, body)
         .instrument(span.clone())
@@ -79,23 +80,14 @@ async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refus
         let operation = if parts.method == Method::POST {
             from_body(&parts.headers, &mut body).await?
         } else {
-            from_url(parts)?
+            Operation::from_url(&parts.uri)?
         };
         Ok((tenant, operation))
     };
     match read.await {
         Ok((tenant, operation)) => {
-            let (org, key) = (tenant.org_id(), tenant.key_id());
-            let reply = app.executor.execute(tenant, operation).await;
-            let errors = reply
-                .response
-                .errors
-                .iter()
-                .filter_map(|error| error.source::<Error>());
-            if let (Some(key), Some(error)) = (key, Refusals::first_among(errors)) {
-                app.refusals.record(org, key, error).await;
-            }
-            Ok(reply)
+            let prepared = app.executor.prepare(tenant, operation).await;
+            Ok(app.executor.execute(prepared).await)
         }
         Err(refused) => {
             discard(body).await;
@@ -104,7 +96,7 @@ async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refus
     }
 }
 
-async fn identify(app: &App, headers: &HeaderMap) -> Result<TenantCtx> {
+pub(super) async fn identify(app: &App, headers: &HeaderMap) -> Result<TenantCtx> {
     let bearer = headers
         .get(header::AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -131,17 +123,6 @@ async fn identify(app: &App, headers: &HeaderMap) -> Result<TenantCtx> {
     }
 }
 
-/// A request's parameters. In a URL, `Object` is JSON text.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Parameters<Object> {
-    query: String,
-    operation_name: Option<String>,
-    variables: Option<Object>,
-    #[serde(rename = "extensions")]
-    _extensions: Option<Object>,
-}
-
 async fn from_body(headers: &HeaderMap, body: &mut Body) -> Result<Operation, Refused> {
     // Forms cannot send this type, so no other site can make a browser write here.
     let media_type = headers
@@ -165,67 +146,7 @@ async fn from_body(headers: &HeaderMap, body: &mut Body) -> Result<Operation, Re
                 .into());
         }
     };
-    if source.trim_ascii_start().starts_with(b"[") {
-        return Err(Code::BadInput
-            .error(
-                "the request body must be one JSON object; batches of operations are not supported",
-            )
-            .into());
-    }
-    let Parameters::<Map<String, Value>> {
-        query,
-        operation_name,
-        variables,
-        ..
-    } = parse_json("the request body", &source)?;
-    let variables = Variables::from_json(Value::Object(variables.unwrap_or_default()));
-    Ok(Operation {
-        query,
-        name: operation_name,
-        variables,
-        source,
-        may_write: true,
-    })
-}
-
-fn from_url(parts: &Parts) -> Result<Operation> {
-    let Query(Parameters::<String> {
-        query,
-        operation_name,
-        variables,
-        ..
-    }) = Query::try_from_uri(&parts.uri)
-        .map_err(|_| Code::BadInput.error("a GET request needs one `query` parameter"))?;
-    let source = Bytes::from(
-        variables
-            .filter(|json| !json.is_empty())
-            .unwrap_or_else(|| "null".into()),
-    );
-    let variables: Option<Map<String, Value>> = parse_json("variables", &source)?;
-    let variables = Variables::from_json(Value::Object(variables.unwrap_or_default()));
-    Ok(Operation {
-        query,
-        name: operation_name.filter(|name| !name.is_empty()),
-        variables,
-        source,
-        may_write: false,
-    })
-}
-
-/// The parser's messages about types quote the value, so only its place is passed on.
-fn parse_json<T: serde::de::DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
-        if error.is_data() {
-            Code::BadInput.error(format!(
-                "{what} has the wrong shape at line {line} column {column}: query is a string and is required, operationName is a string, variables and extensions are objects"
-            ))
-        } else if error.to_string().starts_with("recursion limit") {
-            Code::LimitExceeded.error(format!("{what} is nested too deeply"))
-        } else {
-            Code::BadInput.error(format!("{what} is not valid JSON: {error}"))
-        }
-    })
+    Ok(Operation::from_json(source)?)
 }
 
 /// Reads on for a moment. A client that is still sending would see a reset instead of the refusal.

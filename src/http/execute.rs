@@ -1,24 +1,26 @@
-//! From an operation and its tenant to a response: the shape guard, the schema, the loaders.
+//! From an operation and its tenant to responses. HTTP and WebSocket both come this way.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use async_graphql::{
-    Request, Response, ServerError, Value, Variables, parser::types::OperationType,
-};
+use async_graphql::{Request, Response, ServerError, Value, parser::types::OperationType};
 use axum::http::StatusCode;
-use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
 use quick_cache::sync::Cache;
+use tokio::time::Instant;
 
 use super::{
+    operation::{Operation, Transport},
+    persisted::Persisted,
     reply::{Outcome, Reply},
     shape::{self, Checked, Refusal},
     variables,
 };
 use crate::{
     access::{Caller, Services},
+    audit::Refusals,
     error::{Code, Error},
     graphql::{self, Deadline, InexactNumbers, Schema},
-    memory::{Dispatcher, View},
+    memory::{Dispatcher, View, events::Wakeups},
     tenant::TenantCtx,
 };
 
@@ -27,108 +29,180 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const SMALL_DOCUMENT_BYTES: usize = 8 * 1024;
 const CACHED_DOCUMENTS: usize = 256;
 
-/// What a caller asked for.
-pub(super) struct Operation {
-    pub query: String,
-    pub name: Option<String>,
-    pub variables: Variables,
-    /// The JSON that the variables were read from.
-    pub source: Bytes,
-    /// False for GET, which must change nothing.
-    pub may_write: bool,
-}
-
 pub(super) struct Executor {
     schema: Schema,
     type_names: Arc<HashSet<String>>,
     documents: Cache<String, Arc<Checked>>,
+    persisted: Persisted,
     services: Arc<Services>,
+    refusals: Arc<Refusals>,
 }
 
-impl From<Refusal> for Reply {
+/// An operation that has passed the shape guard, or the reason why it has not.
+pub(super) struct Prepared {
+    tenant: TenantCtx,
+    request: Result<(Request, OperationType), Box<Reply>>,
+}
+
+impl Prepared {
+    pub fn is_subscription(&self) -> bool {
+        matches!(self.request, Ok((_, OperationType::Subscription)))
+    }
+}
+
+impl From<Refusal> for Box<Reply> {
     fn from(refusal: Refusal) -> Self {
-        match refusal {
+        Box::new(match refusal {
             Refusal::Limit(message) => Code::LimitExceeded.error(message).into(),
-            Refusal::Invalid { message, locations } => Self {
-                response: Response::from_errors(vec![ServerError {
-                    locations,
-                    ..ServerError::new(message, None)
-                }]),
-                outcome: Outcome::Invalid,
-            },
-        }
+            Refusal::Invalid { message, locations } => Response::from_errors(vec![ServerError {
+                locations,
+                ..ServerError::new(message, None)
+            }])
+            .into(),
+        })
+    }
+}
+
+impl From<Response> for Reply {
+    fn from(response: Response) -> Self {
+        // Root fields catch their own errors, so only a request that never ran has no data.
+        let outcome = if response.data == Value::Null {
+            Outcome::Invalid
+        } else {
+            Outcome::Executed
+        };
+        Self { response, outcome }
     }
 }
 
 impl Executor {
-    pub fn new(services: Arc<Services>) -> Self {
+    pub fn new(services: Arc<Services>, refusals: Arc<Refusals>) -> Self {
         let schema = graphql::schema();
         Self {
             type_names: Arc::new(schema.names().into_iter().collect()),
             schema,
             documents: Cache::new(CACHED_DOCUMENTS),
+            persisted: Persisted::default(),
             services,
+            refusals,
         }
     }
 
-    pub async fn execute(&self, tenant: TenantCtx, operation: Operation) -> Reply {
-        let dispatcher = Arc::new(Dispatcher::default());
-        let view = View::new(
-            Caller {
-                tenant,
-                services: self.services.clone(),
-            },
-            dispatcher.clone(),
-        );
-        let reply = match self.prepare(operation).await {
-            Ok(request) => {
+    pub async fn prepare(&self, tenant: TenantCtx, operation: Operation) -> Prepared {
+        Prepared {
+            request: self.request(&tenant, operation).await,
+            tenant,
+        }
+    }
+
+    /// Runs a query or a mutation.
+    pub async fn execute(&self, Prepared { tenant, request }: Prepared) -> Reply {
+        let (view, dispatcher) = self.view(&tenant);
+        let reply = match request {
+            Ok((request, _)) => {
                 let request = request
                     .data(view.clone())
-                    .data(Deadline(tokio::time::Instant::now() + DEADLINE));
-                let response = dispatcher
+                    .data(Deadline(Instant::now() + DEADLINE));
+                dispatcher
                     .drive(Box::pin(self.schema.execute(request)))
-                    .await;
-                // Root fields catch their own errors, so only a request that never ran has no data.
-                let outcome = if response.data == Value::Null {
-                    Outcome::Invalid
-                } else {
-                    Outcome::Executed
-                };
-                Reply { response, outcome }
+                    .await
+                    .into()
             }
             Err(refused) => *refused,
         };
-        // A credential that is no longer live is told that and nothing else, whatever it asked.
-        view.confirm().await.map_or_else(Reply::from, |()| reply)
+        self.conclude(&tenant, view, reply).await
     }
 
-    async fn prepare(&self, operation: Operation) -> Result<Request, Box<Reply>> {
+    /// Runs a subscription. A reply that was not executed is its last.
+    pub fn subscribe(
+        &self,
+        Prepared { tenant, request }: Prepared,
+        wakeups: Wakeups,
+    ) -> impl Stream<Item = Reply> {
+        let (view, dispatcher) = self.view(&tenant);
+        let responses = match request {
+            Ok((request, _)) => self
+                .schema
+                .execute_stream(request.data(view.clone()).data(wakeups))
+                .map(Reply::from)
+                .boxed(),
+            Err(refused) => stream::iter([*refused]).boxed(),
+        };
+        stream::unfold(responses, move |mut responses| {
+            let (tenant, view, dispatcher) = (tenant.clone(), view.later(), dispatcher.clone());
+            async move {
+                // A feed ends only with an error. The library yields nothing for a field inside a fragment.
+                let misplaced = || {
+                    Code::BadInput
+                        .error("a subscription's field must not be inside a fragment, or skipped")
+                        .into()
+                };
+                let reply = dispatcher
+                    .drive(responses.next())
+                    .await
+                    .unwrap_or_else(misplaced);
+                Some((self.conclude(&tenant, view, reply).await, responses))
+            }
+        })
+    }
+
+    fn view(&self, tenant: &TenantCtx) -> (View, Arc<Dispatcher>) {
+        let dispatcher = Arc::new(Dispatcher::default());
+        (
+            View::new(
+                Caller {
+                    tenant: tenant.clone(),
+                    services: self.services.clone(),
+                },
+                dispatcher.clone(),
+            ),
+            dispatcher,
+        )
+    }
+
+    async fn conclude(&self, tenant: &TenantCtx, view: View, reply: Reply) -> Reply {
+        // A credential that is no longer live is told that and nothing else, whatever it asked.
+        let reply = view.confirm().await.map_or_else(Reply::from, |()| reply);
+        drop(view);
+        if let (Some(key), Some(error)) = (tenant.key_id(), Refusals::first_among(reply.errors())) {
+            self.refusals.record(tenant.org_id(), key, error).await;
+        }
+        reply
+    }
+
+    async fn request(
+        &self,
+        tenant: &TenantCtx,
+        operation: Operation,
+    ) -> Result<(Request, OperationType), Box<Reply>> {
         let Operation {
             query,
             name,
             mut variables,
+            persisted,
             source,
-            may_write,
+            transport,
         } = operation;
-        let refused = |refusal: Refusal| Box::new(Reply::from(refusal));
-        let checked = self.check(&query).await?.map_err(refused)?;
-        match checked
-            .admit(name.as_deref(), &variables, graphql::page_size)
-            .map_err(refused)?
-        {
-            OperationType::Mutation if !may_write => {
+        let query = match persisted {
+            Some(extension) => self.persisted.document(tenant, &extension, query)?,
+            None => query.unwrap_or_default(),
+        };
+        let checked = self.check(&query).await??;
+        let kind = checked.admit(name.as_deref(), &variables, graphql::page_size)?;
+        match (kind, transport) {
+            (OperationType::Mutation, Transport::Get) => {
                 let error = Code::BadInput.error("send mutations with POST");
                 return Err(Reply::refused(StatusCode::METHOD_NOT_ALLOWED, error).into());
             }
-            OperationType::Subscription => {
+            (OperationType::Subscription, Transport::Get | Transport::Post) => {
                 return Err(Code::BadInput
-                    .error("subscriptions cannot be sent over plain HTTP")
+                    .error("send subscriptions over a WebSocket, with graphql-transport-ws")
                     .into());
             }
             _ => {}
         }
         let mut document = checked.document().clone();
-        variables::settle(&mut document, name.as_deref(), &mut variables).map_err(refused)?;
+        variables::settle(&mut document, name.as_deref(), &mut variables)?;
 
         let mut request = Request::new("")
             .variables(variables)
@@ -141,7 +215,7 @@ impl Executor {
             }));
         request.operation_name = name;
         request.set_parsed_query(document);
-        Ok(request)
+        Ok((request, kind))
     }
 
     async fn check(&self, query: &str) -> Result<Result<Arc<Checked>, Refusal>, Error> {

@@ -2,21 +2,30 @@
 
 mod endpoint;
 mod execute;
+mod operation;
 mod peer;
+mod persisted;
 mod reply;
 mod server;
 pub mod shape;
+mod socket;
 mod socket_guard;
 mod tls;
 mod variables;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
     extract::State,
-    http::{StatusCode, header},
+    http::{HeaderName, HeaderValue, Method, StatusCode, header},
     routing::get,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower_http::{
+    CompressionLevel,
+    compression::{CompressionLayer, predicate::SizeAbove},
+    cors::{AllowHeaders, CorsLayer},
 };
 
 use self::execute::Executor;
@@ -25,29 +34,89 @@ pub use self::{
     server::{Listener, Transport, serve},
     tls::{ClientAuth, Tls, TlsFiles},
 };
-use crate::{access::Services, audit::Refusals, metrics::Metrics, tenant::Tenancy};
+use crate::{
+    access::Services, audit::Refusals, memory::events::Watchers, metrics::Metrics, tenant::Tenancy,
+};
+
+/// How the endpoint behaves towards its clients.
+#[derive(Clone)]
+pub struct Settings {
+    /// The origins whose pages may call `/graphql`.
+    pub cors_origins: Vec<HeaderValue>,
+    /// How long a WebSocket's reader may take nothing before it is cut off.
+    pub socket_send_timeout: Duration,
+    /// Closes the WebSockets, which outlive the connections that the server knows of.
+    pub stop: CancellationToken,
+    pub sockets: TaskTracker,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cors_origins: Vec::new(),
+            socket_send_timeout: Duration::from_secs(10),
+            stop: CancellationToken::new(),
+            sockets: TaskTracker::new(),
+        }
+    }
+}
 
 /// What the handlers share. Resolvers never see it.
 struct App {
     tenancy: Tenancy,
     services: Arc<Services>,
     executor: Executor,
-    refusals: Refusals,
+    refusals: Arc<Refusals>,
+    watchers: Watchers,
+    settings: Settings,
 }
 
 /// The routes that callers use.
-pub fn router(tenancy: Tenancy, services: Arc<Services>) -> Router {
+pub fn router(tenancy: Tenancy, services: Arc<Services>, settings: Settings) -> Router {
+    let refusals = Arc::new(Refusals::new(tenancy.clone()));
+    let browsers = cors(&settings.cors_origins);
     let app = Arc::new(App {
-        refusals: Refusals::new(tenancy.clone()),
+        watchers: Watchers::new(tenancy.clone()),
+        executor: Executor::new(services.clone(), refusals.clone()),
         tenancy,
-        executor: Executor::new(services.clone()),
         services,
+        refusals,
+        settings,
     });
+    // Below a kilobyte, compressing costs more than it saves.
+    let compression = CompressionLayer::new()
+        .quality(CompressionLevel::Fastest)
+        .compress_when(SizeAbove::new(1024));
+    let mut graphql = get(endpoint::graphql).post(endpoint::graphql);
+    if let Some(browsers) = browsers {
+        graphql = graphql.layer(browsers);
+    }
     Router::new()
-        .route("/graphql", get(endpoint::graphql).post(endpoint::graphql))
+        .route("/graphql", graphql)
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
+        .layer(compression)
         .with_state(app)
+}
+
+/// Credentials travel in a header and never in cookies, so none are allowed.
+fn cors(origins: &[HeaderValue]) -> Option<CorsLayer> {
+    let layer = CorsLayer::new()
+        .allow_origin(origins.to_vec())
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([header::RETRY_AFTER, HeaderName::from_static("x-request-id")])
+        .max_age(Duration::from_secs(3600));
+    (!origins.is_empty()).then_some(layer)
+}
+
+/// Reads an origin as a browser would send it.
+pub fn parse_origin(text: &str) -> Result<HeaderValue, &'static str> {
+    let url = url::Url::parse(text.trim()).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https") && url.path() == "/" && !text.contains('*')
+    });
+    url.and_then(|url| url.origin().ascii_serialization().parse().ok())
+        .ok_or("an origin looks like https://app.example.com, with no path or wildcard")
 }
 
 /// The route that operators scrape, for a listener of its own.

@@ -30,6 +30,10 @@ pub(super) enum Outcome {
 
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
+        // A step of the protocol rather than a failure, which some clients read only from a 200.
+        if error.code == Code::PersistedQueryNotFound {
+            return Self::refused(StatusCode::OK, error);
+        }
         let status =
             StatusCode::from_u16(error.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         Self::refused(status, error)
@@ -53,11 +57,19 @@ impl Reply {
         }
     }
 
+    /// The errors that are memward's own.
+    pub fn errors(&self) -> impl Iterator<Item = &Error> {
+        self.response
+            .errors
+            .iter()
+            .filter_map(|error| error.source())
+    }
+
     /// The JSON that the caller gets.
-    pub fn body(&mut self, metrics: &Metrics) -> Vec<u8> {
+    pub fn body(&mut self, metrics: &Metrics) -> String {
         graphql::finish_errors(&mut self.response.errors, metrics);
         let data = (self.outcome == Outcome::Executed).then_some(&self.response.data);
-        serde_json::to_vec(&Body {
+        serde_json::to_string(&Body {
             data,
             errors: &self.response.errors,
         })
@@ -79,12 +91,9 @@ impl Reply {
             Outcome::Invalid => StatusCode::BAD_REQUEST,
             Outcome::Refused(status) => status,
         };
-        let mut codes = self
-            .response
-            .errors
-            .iter()
-            .filter_map(|error| Some(error.source::<Error>()?.code));
-        let should_retry = codes.any(|code| matches!(code, Code::RateLimited | Code::Unavailable));
+        let should_retry = self
+            .errors()
+            .any(|error| matches!(error.code, Code::RateLimited | Code::Unavailable));
 
         let mut response = (status, self.body(metrics)).into_response();
         let mut set = |name, value| {

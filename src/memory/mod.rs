@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod conflicts;
 pub mod erase;
+pub mod events;
 mod feedback;
 pub mod filter;
 mod forget;
@@ -14,6 +15,7 @@ mod loader;
 mod model;
 pub mod relationships;
 pub mod search;
+pub mod stats;
 pub mod sweep;
 pub mod transfer;
 mod view;

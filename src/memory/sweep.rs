@@ -12,7 +12,7 @@ use crate::{
 
 const BATCH: i64 = 2000;
 /// How long a swept event stays for subscribers to read.
-const KEEP_SECONDS: f64 = 60.0;
+pub(super) const KEEP_SECONDS: f64 = 60.0;
 
 /// Takes due outbox rows one step on. A change is swept from Redis twice, further apart than any
 /// reader may take to cache what it saw, and its row is deleted some time after that. Rows are

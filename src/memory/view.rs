@@ -58,6 +58,11 @@ impl View {
         )
     }
 
+    /// A later snapshot with a budget of its own, for one event of a subscription.
+    pub(super) fn afresh(&self) -> Self {
+        Self::new(self.0.caller.clone(), self.0.dispatcher.clone())
+    }
+
     fn with(caller: Caller, dispatcher: Arc<Dispatcher>, spent: Arc<AtomicUsize>) -> Self {
         Self(Arc::new(Inner {
             tx: caller.tenant.read(),

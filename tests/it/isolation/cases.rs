@@ -26,6 +26,8 @@ pub const CASES: &[Case] = &[
     ("actors", READ, "query { actors { nodes { id memoryCount } } }"),
     ("memory", READ, "query { memory(id: $memory) { ...All } past: memory(id: $memory, asOf: \"2999-01-01T00:00:00Z\") { ...All } }"),
     ("memories", READ, "query { memories { nodes { ...All } } own: memories(agentId: $agent) { nodes { ...All } } }"),
+    ("stats", READ, "query { stats { byTag { tag } byAgent { count } } own: stats(agentId: $agent) { byTag { tag } } }"),
+    ("node", SEE_AGENTS, "query { node(id: $memory) { ...All } agent: node(id: $agent) { ... on Agent { name } } }"),
     ("search", READ, "query { search(input: {agentId: $agent, query: \"spice island\"}) { memory { ...All } } }"),
     ("hotMemories", READ, "query { hotMemories(agentId: $agent) { ...All } }"),
     ("auditLog", AUDIT, "query { auditLog { nodes { action actorId agentId subjectIds detail } } }"),

@@ -34,6 +34,7 @@ pub struct Options {
     pub pool_size: Option<usize>,
     pub redis_url: Option<String>,
     pub embedder: Option<Embedder>,
+    pub http: memward::http::Settings,
 }
 
 /// Background jobs run only when a test asks, so that it can look between the steps.
@@ -81,9 +82,10 @@ impl App {
             .with_env_filter("memward=warn")
             .with_test_writer()
             .try_init();
-        let gateway = Gateway::open(settings, options.embedder.unwrap_or(embedder().await))
+        let mut gateway = Gateway::open(settings, options.embedder.unwrap_or(embedder().await))
             .await
             .unwrap();
+        gateway.http = options.http;
         let admin = PgPoolOptions::new()
             .max_connections(3)
             .connect_lazy(&database.superuser_url)

@@ -5,6 +5,7 @@ mod backend;
 mod client;
 mod process;
 mod proxy;
+mod socket;
 
 pub use serde_json::{Value, json};
 pub use uuid::Uuid;
@@ -15,6 +16,7 @@ pub use self::{
     client::{Answer, Client},
     process::{Running, memward},
     proxy::Proxy,
+    socket::Socket,
 };
 
 /// One field of each object in a list, as text.

@@ -1,0 +1,67 @@
+//! Subscriptions.
+
+use async_graphql::{Context, ID, Object};
+use futures::{Stream, stream};
+
+use super::{Access, memory::Memory, scalars};
+use crate::{
+    access::can,
+    error::Result,
+    memory::events::{Event, Kind},
+};
+
+pub struct MemoryEvent(Event);
+
+/// A committed change to a memory that the subscriber may see.
+#[Object]
+impl MemoryEvent {
+    /// What happened.
+    async fn kind(&self) -> Kind {
+        self.0.kind
+    }
+
+    /// The memory that it happened to.
+    async fn memory_id(&self) -> ID {
+        self.0.memory_id.into()
+    }
+
+    /// The memory as it is when the event is sent. Null once it has been deleted.
+    async fn memory(&self) -> Option<Result<Memory>> {
+        let reader = self.0.view.permit::<can::Read>();
+        reader
+            .map(|reader| {
+                self.0
+                    .memory
+                    .clone()
+                    .map(|shown| Memory::new(&reader, shown))
+            })
+            .transpose()
+    }
+}
+
+pub struct Subscription;
+
+/// Live changes, over a WebSocket with the graphql-transport-ws protocol.
+#[async_graphql::Subscription]
+impl Subscription {
+    /// Every change that commits from now on, through any gateway. If it cannot keep that promise it ends with an error.
+    async fn memory_events(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(
+            desc = "Only this agent's memories. All that the caller can reach when left out."
+        )]
+        agent_id: Option<ID>,
+    ) -> Result<impl Stream<Item = Result<MemoryEvent>> + use<>> {
+        let permit = ctx.view().permit::<can::Subscribe>()?;
+        let feed = permit
+            .feed(
+                scalars::optional_uuid("agentId", agent_id)?,
+                Clone::clone(ctx.data_unchecked()),
+            )
+            .await?;
+        Ok(stream::try_unfold(feed, async |mut feed| {
+            Ok(Some((MemoryEvent(feed.next().await?), feed)))
+        }))
+    }
+}
