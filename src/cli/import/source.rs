@@ -23,6 +23,7 @@ use super::{
 pub const MAX_ENTRY_BYTES: usize = 1 << 20;
 /// Enough of the input to tell its format.
 const START_BYTES: u64 = 1024;
+const ROW: &str = "row";
 
 /// Where in the input something is: a line, or a row of one JSON document.
 #[derive(Clone, Copy)]
@@ -101,6 +102,10 @@ impl Reader {
     fn read(&mut self, mut text: impl Read) -> Result<()> {
         let mut start = Vec::new();
         text.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+        // This is also what an export leaves if it fails before its first page.
+        if start.is_empty() {
+            eprintln!("note: the input is empty");
+        }
         if start.contains(&0) {
             bail!(
                 "the input is not text in UTF-8, or in UTF-16 with a byte-order mark; if it is compressed, pipe it in unpacked"
@@ -111,13 +116,7 @@ impl Reader {
             let mut number = 0;
             mem0::read(text, &mut |row| {
                 number += 1;
-                self.pass_on(
-                    Place {
-                        unit: "row",
-                        number,
-                    },
-                    row.as_bytes(),
-                )
+                self.pass_on(Place { unit: ROW, number }, row.as_bytes())
             })?;
         } else {
             self.read_lines(text)?;
@@ -149,7 +148,7 @@ impl Reader {
     }
 
     fn pass_on(&mut self, place: Place, json: &[u8]) -> Result<()> {
-        let Some(entry) = self.parse(json).context(place)? else {
+        let Some(entry) = self.parse(place, json).context(place)? else {
             return Ok(());
         };
         let line = Line {
@@ -162,7 +161,7 @@ impl Reader {
             .map_err(|_| anyhow!("the import has stopped"))
     }
 
-    fn parse(&mut self, json: &[u8]) -> Result<Option<Entry>> {
+    fn parse(&mut self, place: Place, json: &[u8]) -> Result<Option<Entry>> {
         if json.len() > MAX_ENTRY_BYTES {
             bail!("longer than {MAX_ENTRY_BYTES} bytes");
         }
@@ -177,7 +176,7 @@ impl Reader {
         let fields = Fields::parse(json)?;
         if fields.has("version") && fields.has("type") {
             Ok(self.frame.read(fields)?.map(Entry::Record))
-        } else if fields.has("memory") && !fields.has("content") {
+        } else if (place.unit == ROW || fields.has("memory")) && !fields.has("content") {
             mem0::row(fields).map(Some)
         } else {
             Input::read(fields).map(|input| Some(Entry::Input(input)))

@@ -141,6 +141,12 @@ async fn a_cut_or_thinned_export_is_noticed_and_the_whole_one_completes_it() {
     copy.import(&[], export.replace("\"version\":1", "\"version\":2"))
         .await
         .fails("line 1: version");
+    assert!(
+        copy.import(&[], "")
+            .await
+            .err
+            .contains("the input is empty")
+    );
     assert!(copy.import(&[], export.repeat(2)).await.succeeded);
     assert_eq!(
         copy.export(&[]).await.records(),

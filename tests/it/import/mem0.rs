@@ -101,7 +101,7 @@ async fn a_broken_document_is_reported_with_what_was_stored() {
     let cases = [
         (
             json!({"results": [rows()[0], {"id": "x", "user_id": "ana"}]}),
-            "row 2: ",
+            "row 2: memory: is missing",
         ),
         (
             json!({"results": [rows()[0], {"memory": "a", "user_id": ""}]}),
