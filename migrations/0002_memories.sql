@@ -40,6 +40,8 @@ CREATE TABLE memories (
     tags text[] NOT NULL DEFAULT '{}' CHECK (array_position(tags, NULL) IS NULL),
     metadata jsonb NOT NULL DEFAULT '{}',
     redactions text[] NOT NULL DEFAULT '{}' CHECK (array_position(redactions, NULL) IS NULL),
+    -- What the guard cannot read from the text: a reviewer's approval, or what a check found.
+    verdict jsonb,
     PRIMARY KEY (org_id, id),
     FOREIGN KEY (org_id, agent_id) REFERENCES agents ON DELETE CASCADE,
     CHECK (isfinite(observed_at) AND isfinite(created_at) AND isfinite(updated_at) AND isfinite(expires_at))
@@ -76,12 +78,13 @@ BEGIN
     NEW.cache_token := gen_random_uuid();
     NEW.hot_rank := hot_rank(NEW.category, least(NEW.observed_at, NEW.created_at),
         coalesce((NEW.labels -> 0 ->> 'confidence')::float8, 1), NEW.helpful_votes, NEW.unhelpful_votes);
-    IF current_setting('app.writer', true) IS DISTINCT FROM 'gateway' AND (TG_OP = 'INSERT'
-        OR (NEW.content, NEW.tags, NEW.metadata, NEW.agent_id, NEW.actor_id, NEW.status, NEW.observed_at)
+    IF current_setting('app.writer', true) IS DISTINCT FROM 'gateway' AND (TG_OP = 'INSERT' OR NEW.pending > OLD.pending
+        OR (NEW.content, NEW.tags, NEW.metadata, NEW.agent_id, NEW.actor_id, NEW.session_id, NEW.status, NEW.observed_at, NEW.verdict)
            IS DISTINCT FROM
-           (OLD.content, OLD.tags, OLD.metadata, OLD.agent_id, OLD.actor_id, OLD.status, OLD.observed_at))
+           (OLD.content, OLD.tags, OLD.metadata, OLD.agent_id, OLD.actor_id, OLD.session_id, OLD.status, OLD.observed_at, OLD.verdict))
     THEN
         NEW.pending := true;
+        NEW.verdict := '{"unchecked": true}';
         NEW.content_print := NULL;
     END IF;
     RETURN NEW;

@@ -13,6 +13,7 @@ CREATE TABLE memory_revisions (
     tags text[] NOT NULL CHECK (array_position(tags, NULL) IS NULL),
     metadata jsonb NOT NULL,
     redactions text[] NOT NULL,
+    verdict jsonb,
     -- What a search of the past needs. It scans these; they are in no index.
     embedding halfvec(384),
     terms text[] NOT NULL DEFAULT '{}',

@@ -26,6 +26,18 @@ BEGIN
 
     RETURN QUERY
     SELECT DISTINCT e.org_id, 'erasure' FROM erasures e WHERE e.cache_cleared_at IS NULL;
+
+    RETURN QUERY
+    WITH RECURSIVE has_pending AS (
+        (SELECT m.org_id FROM memories m WHERE m.pending ORDER BY 1 LIMIT 1)
+        UNION ALL
+        SELECT n.* FROM has_pending p, LATERAL (
+            SELECT m.org_id FROM memories m WHERE m.pending AND m.org_id > p.org_id ORDER BY 1 LIMIT 1) n
+    )
+    SELECT p.org_id, 'reprocess' FROM has_pending p
+    WHERE (SELECT r.not_before > now() FROM reprocessing r WHERE r.org_id = p.org_id) IS NOT TRUE
+    UNION
+    SELECT r.org_id, 'reprocess' FROM reprocessing r WHERE r.after_id IS NOT NULL AND r.not_before <= now();
 END $$;
 REVOKE ALL ON FUNCTION due_work FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION due_work TO app_user;

@@ -14,6 +14,7 @@ use crate::{
     jobs::Jobs,
     metrics::Metrics,
     migrations,
+    pii::Analyzer,
     tenant::{Tenancy, TenancySettings},
 };
 
@@ -26,7 +27,11 @@ pub struct Gateway {
 
 impl Gateway {
     /// Connects, and refuses a database that it could not serve correctly.
-    pub async fn open(settings: TenancySettings, embedder: Embedder) -> anyhow::Result<Self> {
+    pub async fn open(
+        settings: TenancySettings,
+        embedder: Embedder,
+        analyzer: Analyzer,
+    ) -> anyhow::Result<Self> {
         let metrics = Arc::new(Metrics::default());
         let tenancy = Tenancy::open(settings, metrics.clone()).await?;
         let found = tenancy.inspect().await?;
@@ -59,7 +64,11 @@ impl Gateway {
         }
         Ok(Self {
             tenancy,
-            services: Arc::new(Services { embedder, metrics }),
+            services: Arc::new(Services {
+                embedder,
+                analyzer,
+                metrics,
+            }),
             http: http::Settings::default(),
         })
     }

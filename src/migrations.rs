@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = files![
     "0020_audit",
     "0030_erasure",
     "0098_expected_protection",
+    "0040_privacy",
     "0099_jobs",
 ];
 
@@ -69,6 +70,12 @@ pub fn check_applied(applied: &[(i64, Vec<u8>)]) -> anyhow::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_migration_starts_the_rescan_for_this_detector() {
+        let call = format!("CALL rescan_every_org({});", crate::pii::VERSION);
+        assert!(super::FILES.iter().any(|(_, sql)| sql.contains(&call)));
+    }
+
     #[test]
     fn every_file_in_the_folder_is_listed() {
         let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap();

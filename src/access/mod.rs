@@ -3,5 +3,6 @@
 pub mod keys;
 pub mod orgs;
 mod permit;
+pub mod policy;
 
 pub use self::permit::{Caller, Need, Permit, Services, can};

@@ -6,12 +6,14 @@ use crate::{
     embed::Embedder,
     error::{Code, Result},
     metrics::Metrics,
+    pii::Analyzer,
     tenant::{Scope, TenantCtx},
 };
 
 /// What use cases need beside the stores. None of it holds tenant data.
 pub struct Services {
     pub embedder: Embedder,
+    pub analyzer: Analyzer,
     pub metrics: Arc<Metrics>,
 }
 
@@ -57,6 +59,9 @@ pub mod can {
         Export = MemoryExport;
         Erase = MemoryErase;
         Subscribe = MemorySubscribe;
+        ManageOrg = OrgManage;
+        DetectPii = MemoryRead | MemoryWrite | MemoryDelete | MemorySubscribe | MemoryExport | MemoryReview
+            | MemoryErase | AgentManage | KeyRead | KeyManage | TokenIssue | OrgManage | AuditRead;
         SeeAgents = MemoryRead | AgentManage;
         ManageAgents = AgentManage;
         ReadAudit = AuditRead;

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::{
     embed::{Embedder, Embedding},
-    pii::{FreeText, Guarded},
+    pii::{FreeText, Guarded, Verdict},
     tenant::OrgSettings,
 };
 
@@ -48,6 +48,7 @@ type Place = (Uuid, Uuid, i32);
 struct Stored {
     text: FreeText,
     is_private: bool,
+    verdict: Verdict,
 }
 
 impl Guarded for Stored {
@@ -57,6 +58,10 @@ impl Guarded for Stored {
 
     fn is_private(&self) -> bool {
         self.is_private
+    }
+
+    fn verdict(&self) -> Verdict {
+        self.verdict
     }
 }
 
@@ -110,7 +115,7 @@ async fn read(
     after: Place,
 ) -> sqlx::Result<Vec<PgRow>> {
     let select = format!(
-        "SELECT t.org_id, {memory}, {revision} AS revision, t.content, t.tags, t.metadata::text AS metadata,
+        "SELECT t.org_id, {memory}, {revision} AS revision, t.content, t.tags, t.metadata::text AS metadata, t.verdict::text AS verdict,
                 m.actor_id IS NOT NULL AS private, m.status = 'quarantined' AS held, o.settings::text AS settings
          FROM {name} t JOIN memories m ON (m.org_id, m.id) = (t.org_id, {memory}) JOIN orgs o ON o.org_id = t.org_id
          WHERE (t.org_id, {memory}) >= ($1, $2) AND (t.org_id, {memory}, {revision}) > ($1, $2, $3)
@@ -147,6 +152,7 @@ fn sendable(row: &PgRow) -> anyhow::Result<Option<String>> {
             metadata,
         },
         is_private: row.try_get("private")?,
+        verdict: Verdict::read(row.try_get("verdict")?),
     };
     let screened = settings.pii_policy.guard(stored);
     Ok(screened.map(|stored| stored.text.content.clone()))

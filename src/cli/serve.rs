@@ -72,6 +72,8 @@ pub struct Serving {
     #[command(flatten)]
     pub embedding: Embedding,
     #[command(flatten)]
+    pub presidio: super::settings::Presidio,
+    #[command(flatten)]
     pub logging: Logging,
 }
 
@@ -82,7 +84,7 @@ impl Serving {
         stores: TenancySettings,
         embedder: Embedder,
     ) -> anyhow::Result<Gateway> {
-        let mut gateway = Gateway::open(stores, embedder).await?;
+        let mut gateway = Gateway::open(stores, embedder, self.presidio.analyzer()?).await?;
         gateway.http.cors_origins.clone_from(&self.cors_origins);
         Ok(gateway)
     }

@@ -9,6 +9,7 @@ use super::{dev_file::DevFile, logging};
 use crate::{
     embed::{Embedder, ModelInfo, RemoteSettings},
     migrations,
+    pii::Analyzer,
     tenant::{SecretKeys, Tenancy, TenancySettings},
 };
 
@@ -150,5 +151,36 @@ impl Embedding {
             api_key: self.embedding_key.clone(),
             timeout: Duration::from_secs(self.embedding_timeout),
         })
+    }
+}
+
+/// Where names and places are found, for orgs that opt in.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Second PII tier")]
+pub struct Presidio {
+    /// A Presidio analyzer, such as http://127.0.0.1:5002 [default: none, and no org can opt in]
+    #[arg(
+        long,
+        env = "MEMWARD_PRESIDIO_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    presidio_url: Option<String>,
+    /// The language that it is asked to read
+    #[arg(
+        long,
+        env = "MEMWARD_PRESIDIO_LANGUAGE",
+        value_name = "CODE",
+        default_value = "en"
+    )]
+    presidio_language: String,
+}
+
+impl Presidio {
+    pub fn analyzer(&self) -> anyhow::Result<Analyzer> {
+        match &self.presidio_url {
+            Some(url) => Analyzer::at(url, &self.presidio_language).context("MEMWARD_PRESIDIO_URL"),
+            None => Ok(Analyzer::default()),
+        }
     }
 }

@@ -15,6 +15,8 @@ mod filter;
 mod memories;
 mod memory;
 mod node;
+mod privacy;
+mod review;
 mod root;
 mod scalars;
 mod search;
@@ -49,6 +51,8 @@ pub struct Query(
     transfer::TransferQuery,
     stats::StatsQuery,
     node::NodeQuery,
+    privacy::PrivacyQuery,
+    review::ReviewQuery,
     writes::WriteQuery,
     erasure::ErasureQuery,
 );
@@ -60,6 +64,8 @@ pub struct Mutation(
     conflicts::ConflictMutation,
     feedback::FeedbackMutation,
     transfer::TransferMutation,
+    privacy::PrivacyMutation,
+    review::ReviewMutation,
     writes::WriteMutation,
     erasure::ErasureMutation,
 );
@@ -88,6 +94,7 @@ pub fn page_size(field: &str) -> Option<u32> {
         }
         "conflicts" => page::DEFAULT_SIZE,
         "erasures" => page::DEFAULT_SIZE,
+        "quarantinedMemories" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => memories::DEFAULT_TOP,
         "export" | "restore" | "previewRestore" => page::MAX_ITEMS,
         "rememberMany" | "previewWrites" => page::MAX_ITEMS,

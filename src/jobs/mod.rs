@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::{
     access::{Caller, Services},
     error::Result,
-    memory::{erase, search, sweep},
+    memory::{erase, reprocess, search, sweep},
     tenant::{Tenancy, TenantCtx, WriteTx},
 };
 
@@ -25,6 +25,7 @@ enum Job {
     Outbox,
     Expiry,
     Erasure,
+    Reprocess,
     VectorIndex,
 }
 
@@ -43,6 +44,8 @@ impl Job {
                 return erase::resume(&caller.tenant).await;
             }
             Self::Expiry => sweep::expired(&tx).await?,
+            // It waits for other services, so it trades the transaction for a lease.
+            Self::Reprocess => return Box::pin(reprocess::batch(caller, tx)).await,
             Self::VectorIndex => search::maintain_index(&tx).await?,
         };
         tx.commit().await?;

@@ -33,6 +33,7 @@ pub(super) fn memories_as_of(time: &str) -> String {
     format!(
         "(SELECT {LASTING}, {revised}, r.terms, r.frequencies, coalesce(r.valid_from, c.updated_at) AS updated_at,
                  CASE WHEN r.revision IS NULL THEN c.embedding ELSE r.embedding END AS embedding,
+                 CASE WHEN r.revision IS NULL THEN c.verdict ELSE r.verdict END AS verdict,
                  CASE WHEN c.status = 'superseded' AND c.superseded_at > {time} THEN 'active' ELSE c.status END AS status,
                  CASE WHEN c.superseded_at <= {time} THEN c.superseded_at END AS superseded_at
           FROM memories c LEFT JOIN LATERAL (
@@ -109,7 +110,7 @@ async fn fetch(view: View, wanted: Vec<Wanted>) -> Result<HashMap<Wanted, Vec<Sh
             .tx()
             .sql(format!(
                 "SELECT {COLUMNS} FROM unnest($2, $3, $4) wanted (id, size, below), LATERAL (
-                     SELECT {LASTING}, r.revision, r.content, r.tags, r.metadata, r.redactions, r.category, r.labels,
+                     SELECT {LASTING}, r.revision, r.content, r.tags, r.metadata, r.redactions, r.category, r.labels, r.verdict,
                             r.valid_from AS updated_at, 'superseded' AS status, r.valid_until AS superseded_at
                      FROM memories c JOIN memory_revisions r ON r.org_id = $1 AND r.memory_id = wanted.id
                      WHERE c.org_id = $1 AND c.id = wanted.id AND c.status <> 'quarantined'

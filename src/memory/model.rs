@@ -7,7 +7,7 @@ use sea_orm::FromQueryResult;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::pii::{self, FreeText, Guarded, Screened};
+use crate::pii::{self, FreeText, Guarded, Screened, Verdict};
 
 /// What kind of knowledge a memory is. It sets how fast the memory cools.
 #[derive(
@@ -114,6 +114,8 @@ pub struct Memory {
     pub updated_at: DateTime<Utc>,
     pub expires_at: Option<DateTime<Utc>>,
     pub superseded_at: Option<DateTime<Utc>>,
+    #[serde(default, skip_serializing_if = "Verdict::is_default")]
+    pub verdict: Verdict,
 }
 
 /// A memory that may be shown to the caller.
@@ -136,6 +138,10 @@ impl Guarded for Memory {
     fn is_private(&self) -> bool {
         self.actor_id.is_some()
     }
+
+    fn verdict(&self) -> Verdict {
+        self.verdict
+    }
 }
 
 /// What every ordinary read asks of a row `m`, beyond row-level security.
@@ -145,7 +151,8 @@ pub(super) const READABLE: &str =
 /// The columns of `m` that make a [`Row`].
 pub(super) const COLUMNS: &str = "m.id, m.cache_token, m.agent_id, m.actor_id, m.session_id, m.content, m.tags, \
     m.metadata::text AS metadata, m.category, m.labels::text AS labels, m.status, m.redactions, m.revision, \
-    m.helpful_votes, m.unhelpful_votes, m.observed_at, m.created_at, m.updated_at, m.expires_at, m.superseded_at";
+    m.helpful_votes, m.unhelpful_votes, m.observed_at, m.created_at, m.updated_at, m.expires_at, m.superseded_at, \
+    m.verdict::text AS verdict";
 
 /// A row as Postgres has it. Direct SQL may have put anything there.
 #[derive(Clone, FromQueryResult)]
@@ -170,9 +177,21 @@ pub(super) struct Row {
     updated_at: DateTime<Utc>,
     expires_at: Option<DateTime<Utc>>,
     superseded_at: Option<DateTime<Utc>>,
+    verdict: Option<String>,
 }
 
 impl Row {
+    /// The row with no text, for one whose text cannot be checked.
+    pub(super) fn blanked(self) -> Self {
+        Self {
+            content: String::new(),
+            tags: Vec::new(),
+            metadata: "{}".into(),
+            category: <&str>::from(Category::default()).into(),
+            ..self
+        }
+    }
+
     /// `None` if the metadata is beyond what can be read, and so beyond what the guard can check.
     pub(super) fn into_memory(self) -> Option<Memory> {
         let category: Category = self.category.parse().ok()?;
@@ -206,6 +225,7 @@ impl Row {
             updated_at: self.updated_at,
             expires_at: self.expires_at,
             superseded_at: self.superseded_at,
+            verdict: Verdict::read(self.verdict.as_deref()),
         })
     }
 }

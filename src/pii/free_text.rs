@@ -7,7 +7,7 @@ use super::{Categories, find, redact};
 use crate::error::{Code, Result};
 
 /// Content, tags and metadata. In metadata, keys and whole numbers count as text too.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FreeText {
     pub content: String,
     pub tags: Vec<String>,
@@ -26,6 +26,18 @@ impl FreeText {
             });
         }
         found
+    }
+
+    /// As [`Self::categories`], with those too that occur only inside a match of another.
+    pub fn every_category(&self, wanted: Categories) -> Categories {
+        let mut found = Categories::NONE;
+        loop {
+            let more = self.categories(wanted.difference(found));
+            if more.is_empty() {
+                return found;
+            }
+            found = found.union(more);
+        }
     }
 
     /// Replaces the wanted categories with placeholders, and says which there were.

@@ -8,14 +8,22 @@
 //! assert_eq!(redact_pii(text).text, "Write to [REDACTED-email]");
 //! ```
 
+mod analyzer;
 mod detect;
 mod free_text;
 mod guard;
 mod policy;
+mod second_tier;
+#[cfg(test)]
+mod tests;
+mod verdict;
 
 pub use self::{
+    analyzer::Analyzer,
     detect::*,
     free_text::FreeText,
     guard::{Guarded, Screened},
-    policy::{Action, Admitted, Policy},
+    policy::{Action, Admitted, Amendment, Policy, SECOND_TIER},
+    second_tier::Findings,
+    verdict::Verdict,
 };

@@ -4,17 +4,28 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Categories, Category, FreeText};
+use super::{Categories, Category, FreeText, find};
 use crate::error::{Code, Result};
 
+/// The categories that only the analyzer finds.
+pub const SECOND_TIER: Categories =
+    Categories::from_bits(1 << Category::Person as u16 | 1 << Category::Location as u16);
+
 /// What happens to text in which a category is found.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, async_graphql::Enum,
+)]
 #[serde(rename_all = "snake_case")]
+#[graphql(name = "PiiAction")]
 pub enum Action {
+    /// Replaced for good by a placeholder such as `[REDACTED-email]`.
     #[default]
     Redact,
+    /// Stored, and hidden until a reviewer releases it.
     Quarantine,
+    /// The write fails with `PII_REJECTED`.
     Reject,
+    /// Kept as it is.
     Allow,
     /// Kept in memories private to an actor, and redacted in shared ones.
     AllowPrivate,
@@ -25,6 +36,19 @@ pub enum Action {
 #[serde(default)]
 pub struct Policy {
     pub actions: BTreeMap<String, Action>,
+    /// Whether the analyzer looks for names and places.
+    pub second_tier: bool,
+    /// Counts the changes.
+    pub edition: u32,
+    /// The edition that last changed each category's action.
+    pub changed_in: BTreeMap<String, u32>,
+}
+
+/// A change to a policy. What it does not name stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Amendment {
+    pub actions: Vec<(Category, Action)>,
+    pub second_tier: Option<bool>,
 }
 
 /// Text that a policy has let in.
@@ -37,18 +61,75 @@ pub struct Admitted {
 }
 
 impl Policy {
-    /// The action for a memory that is, or is not, private to an actor.
-    pub fn action(&self, category: Category, private: bool) -> Action {
-        match self
-            .actions
+    /// The action as the org set it.
+    pub fn setting(&self, category: Category) -> Action {
+        self.actions
             .get(category.name())
             .copied()
             .unwrap_or_default()
-        {
+    }
+
+    fn in_force(&self, category: Category) -> Action {
+        if SECOND_TIER.contains(category) && !self.second_tier {
+            Action::Allow
+        } else {
+            self.setting(category)
+        }
+    }
+
+    /// The action for a memory that is, or is not, private to an actor.
+    pub fn action(&self, category: Category, private: bool) -> Action {
+        match self.in_force(category) {
             Action::AllowPrivate if private => Action::Allow,
             Action::AllowPrivate => Action::Redact,
             action => action,
         }
+    }
+
+    /// The policy after a change, and the categories that it now treats differently.
+    pub fn amended(&self, amendment: &Amendment) -> (Self, Categories) {
+        let mut next = self.clone();
+        next.second_tier = amendment.second_tier.unwrap_or(self.second_tier);
+        for (category, action) in &amendment.actions {
+            next.actions.insert(category.name().into(), *action);
+        }
+        let differs = |category: &Category| next.in_force(*category) != self.in_force(*category);
+        let changed: Categories = Categories::ALL.iter().filter(differs).collect();
+        next.edition += u32::from(!changed.is_empty());
+        for category in changed.iter() {
+            next.changed_in.insert(category.name().into(), next.edition);
+        }
+        (next, changed)
+    }
+
+    pub(super) fn last_change(&self, category: Category) -> u32 {
+        self.changed_in.get(category.name()).copied().unwrap_or(0)
+    }
+
+    /// The categories that a memory may not hold without a reviewer's approval.
+    pub fn forbidden(&self, private: bool) -> Categories {
+        self.categories(private, |action| action != Action::Allow)
+    }
+
+    /// Whether a write of this stored text would be quarantined now, as far as can be told without
+    /// the analyzer.
+    pub fn may_quarantine(&self, text: &FreeText, private: bool) -> bool {
+        let held = self.categories(private, |action| action == Action::Quarantine);
+        !held.intersection(SECOND_TIER).is_empty() || !text.categories(held).is_empty()
+    }
+
+    /// Applies the first tier to free text outside a memory, such as a key's name, that arrived in
+    /// `field`. Nobody reviews such text, so what would be quarantined is redacted.
+    pub fn admit_note(&self, field: &str, text: &str) -> Result<String> {
+        let rejects = self.categories(false, |action| action == Action::Reject);
+        refuse(
+            field,
+            find(text, "", rejects)
+                .iter()
+                .map(|hit| hit.category)
+                .collect(),
+        )?;
+        Ok(self.show_note(text).into_owned())
     }
 
     pub(super) fn categories(&self, private: bool, with: impl Fn(Action) -> bool) -> Categories {
@@ -58,20 +139,17 @@ impl Policy {
             .collect()
     }
 
-    /// Applies the policy to text on its way in.
+    /// Applies the first tier to text on its way in.
     pub fn admit(&self, mut text: FreeText, private: bool) -> Result<Admitted> {
-        let those_to = |wanted| self.categories(private, |action| action == wanted);
+        let those_to = |wanted| {
+            self.categories(private, |action| action == wanted)
+                .difference(SECOND_TIER)
+        };
         let rejected = text.categories(those_to(Action::Reject));
         let redactions = text.redact(those_to(Action::Redact))?;
         // A placeholder can change how the text beside it reads, so the guard's view is taken too.
         let rejected = rejected.union(text.categories(those_to(Action::Reject)));
-        if !rejected.is_empty() {
-            let names: Vec<_> = rejected.iter().map(Category::name).collect();
-            return Err(Code::PiiRejected.error(format!(
-                "content, tags or metadata: this org's policy rejects {}",
-                names.join(", ")
-            )));
-        }
+        refuse(MEMORY_FIELDS, rejected)?;
         let quarantined = !text.categories(those_to(Action::Quarantine)).is_empty();
         Ok(Admitted {
             text,
@@ -79,4 +157,14 @@ impl Policy {
             quarantined,
         })
     }
+}
+
+pub(super) const MEMORY_FIELDS: &str = "content, tags or metadata";
+
+pub(super) fn refuse(field: &str, rejected: Categories) -> Result<()> {
+    if rejected.is_empty() {
+        return Ok(());
+    }
+    let names = rejected.names().join(", ");
+    Err(Code::PiiRejected.error(format!("{field}: this org's policy rejects {names}")))
 }

@@ -67,6 +67,15 @@ impl Tx {
         self.began.get().map_or(Duration::ZERO, Instant::elapsed)
     }
 
+    /// Somewhere to read before slow work that must hold no connection. If this transaction has not
+    /// begun, that is a short one of its own, and this one cannot begin until it is dropped, so a
+    /// request still never holds two connections.
+    pub async fn aside(&self) -> Aside<'_> {
+        let turn = self.state.clone().lock_owned().await;
+        let own = turn.is_none().then(|| (self.tenant.read(), turn));
+        Aside { shared: self, own }
+    }
+
     /// Takes this transaction's turn, running the hook if nothing has yet.
     async fn enter(&self) -> Result<State> {
         let mut state = self.state.clone().lock_owned().await;
@@ -95,6 +104,20 @@ impl Tx {
         detached(async move { entered(&mut state)?.lease.run(statement).await })
             .await
             .map_err(through_sea_orm)
+    }
+}
+
+/// See [`Tx::aside`].
+pub struct Aside<'t> {
+    shared: &'t Tx,
+    own: Option<(Tx, State)>,
+}
+
+impl Deref for Aside<'_> {
+    type Target = Tx;
+
+    fn deref(&self) -> &Tx {
+        self.own.as_ref().map_or(self.shared, |(own, _)| own)
     }
 }
 

@@ -17,6 +17,7 @@ mod import;
 mod isolation;
 mod life_cycle;
 mod protocol;
+mod privacy;
 mod remember;
 mod schema;
 mod search;

@@ -21,7 +21,7 @@ use crate::{
         model::{COLUMNS, Row},
     },
     page::{self, Window},
-    pii::{Action, Categories, Policy, Screened},
+    pii::{Policy, SECOND_TIER, Screened},
     tenant::{ActorId, Scope, Sql},
 };
 
@@ -249,11 +249,12 @@ impl Exporter {
 /// What is in quarantine leaves only with everything redacted that the policy does not allow.
 pub(super) fn presentable(policy: &Policy, mut memory: Memory) -> Option<Memory> {
     if memory.status == Status::Quarantined {
-        let private = memory.actor_id.is_some();
-        let forbidden = Categories::ALL
-            .iter()
-            .filter(|category| policy.action(*category, private) != Action::Allow);
-        let redacted = memory.text.redact(forbidden.collect()).ok()?;
+        let forbidden = policy.forbidden(memory.actor_id.is_some());
+        // An export never calls the analyzer, so it could not redact names and places.
+        if !forbidden.intersection(SECOND_TIER).is_empty() {
+            return None;
+        }
+        let redacted = memory.text.redact(forbidden).ok()?;
         memory.redactions = super::check::redactions(&memory.redactions, redacted);
     }
     Some(memory)

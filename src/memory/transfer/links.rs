@@ -140,7 +140,7 @@ impl Exporter {
             exported.partition(|link| link.revision == EDGE);
         let select = format!(
             "SELECT {COLUMNS} FROM unnest($2, $3) WITH ORDINALITY wanted (id, revision, place), LATERAL (
-                 SELECT {LASTING}, c.status, r.revision, r.content, r.tags, r.metadata, r.redactions, r.category, r.labels,
+                 SELECT {LASTING}, c.status, r.revision, r.content, r.tags, r.metadata, r.redactions, r.category, r.labels, r.verdict,
                         r.valid_from AS updated_at, r.valid_until AS superseded_at
                  FROM memories c JOIN memory_revisions r ON r.org_id = $1 AND r.memory_id = wanted.id
                  WHERE c.org_id = $1 AND c.id = wanted.id AND r.revision = wanted.revision OFFSET 0) m

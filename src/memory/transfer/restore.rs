@@ -14,7 +14,7 @@ use super::{
 use crate::{
     access::Caller,
     check,
-    error::{Code, Result},
+    error::{Code, Error, Result},
     memory::{
         Status, Writer,
         erase::Fence,
@@ -73,7 +73,7 @@ impl Restorer {
         Ok(report(
             &records,
             &steps,
-            &prepare(&records, &steps, settings).await?,
+            &prepare(&self.0, &records, &steps, settings).await?,
         ))
     }
 
@@ -90,7 +90,7 @@ impl Restorer {
         let owners: Vec<_> = records.iter().filter_map(owner).collect();
         for _ in 0..ATTEMPTS {
             let (settings, steps) = self.look(&records, Purpose::Look).await?;
-            let mut prepared = prepare(&records, &steps, settings.clone()).await?;
+            let mut prepared = prepare(&self.0, &records, &steps, settings.clone()).await?;
             self.embed(&mut prepared).await?;
 
             let tx = tenant.write();
@@ -163,38 +163,66 @@ async fn read(records: Vec<Value>) -> Result<Arc<[Record]>> {
 
 /// Applies the org's policy to the text of each record that is to be stored, and finds its terms.
 async fn prepare(
+    caller: &Caller,
     records: &Arc<[Record]>,
     steps: &[Step],
     settings: Arc<OrgSettings>,
 ) -> Result<Vec<Option<Prepared>>> {
-    let (records, steps) = (records.clone(), steps.to_vec());
+    let (all, planned, under) = (records.clone(), steps.to_vec(), settings.clone());
     let prepare = move |record: &Record, step: Step| -> Result<_> {
         let Some(fields) = record.fields().filter(|_| step.outcome == Outcome::Stored) else {
             return Ok(None);
         };
-        let mut admitted = fields.admit(&settings.pii_policy, record.actor_id().is_some())?;
+        let mut admitted = fields.admit(&under.pii_policy, record.actor_id().is_some())?;
         // It left its org redacted, and is still for a reviewer to release.
         admitted.quarantined |=
             matches!(record, Record::Memory(memory) if memory.status == Status::Quarantined);
-        let terms = (!admitted.quarantined).then(|| {
-            search::document_terms(&admitted.text.content, step.observed_at, settings.language)
-        });
         Ok(Some(Prepared {
             fields,
             admitted,
-            terms,
+            terms: None,
             vector: None,
         }))
     };
-    let all = move || {
-        records
-            .iter()
-            .zip(steps)
-            .enumerate()
-            .map(|(at, (record, step))| prepare(record, step).map_err(|error| error.at(at)))
-            .collect()
+    let first_tier = move || {
+        let each = all.iter().zip(planned).enumerate();
+        each.map(|(at, (record, step))| prepare(record, step).map_err(|error| error.at(at)))
+            .collect::<Result<Vec<_>>>()
     };
-    crunch(usize::MAX, all).await?
+    let mut prepared = crunch(usize::MAX, first_tier).await??;
+
+    let (mut places, mut texts) = (Vec::new(), Vec::new());
+    for (at, item) in prepared.iter_mut().enumerate() {
+        if let Some(item) = item {
+            places.push(at);
+            texts.push((&mut item.admitted, records[at].actor_id().is_some()));
+        }
+    }
+    let second_tier = caller
+        .services
+        .analyzer
+        .admit(&settings.pii_policy, texts)
+        .await;
+    second_tier.map_err(|error| Error {
+        item: error.item.map(|at| places[at]),
+        ..error
+    })?;
+
+    let steps = steps.to_vec();
+    let index = move || {
+        for (item, step) in prepared.iter_mut().zip(steps) {
+            if let Some(item) = item.as_mut().filter(|item| !item.admitted.quarantined) {
+                let content = &item.admitted.text.content;
+                item.terms = Some(search::document_terms(
+                    content,
+                    step.observed_at,
+                    settings.language,
+                ));
+            }
+        }
+        prepared
+    };
+    crunch(usize::MAX, index).await
 }
 
 fn report(records: &[Record], steps: &[Step], prepared: &[Option<Prepared>]) -> Vec<Restored> {

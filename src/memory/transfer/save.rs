@@ -21,7 +21,7 @@ use crate::{
             store::{self, Entry, Past, stored_labels},
         },
     },
-    pii::Admitted,
+    pii::{Admitted, Verdict},
     tenant::{Fingerprinter, WriteTx},
     text::Terms,
 };
@@ -70,12 +70,12 @@ pub(super) async fn insert(
     insert_rows(tx, statement, agents).await?;
     store::insert_with(tx, &memories, Past::Kept).await?;
     let statement = "INSERT INTO memory_revisions (org_id, memory_id, revision, valid_from, valid_until, content, tags,
-            metadata, redactions, category, labels, term_count, terms, frequencies, embedding)
+            metadata, redactions, category, labels, term_count, terms, frequencies, verdict, embedding)
         SELECT $1, memory, revision, valid_from, valid_until, content, tags,
-            metadata, redactions, category, labels, term_count, terms, frequencies, vector::halfvec
+            metadata, redactions, category, labels, term_count, terms, frequencies, verdict, vector::halfvec
         FROM jsonb_to_recordset($2) r (memory uuid, revision integer, valid_from timestamptz, valid_until timestamptz,
             content text, tags text[], metadata jsonb, redactions text[], category text, labels jsonb,
-            term_count integer, terms text[], frequencies integer[], vector real[])";
+            term_count integer, terms text[], frequencies integer[], verdict jsonb, vector real[])";
     insert_rows(tx, statement, revisions).await?;
     // `relate` does not wait for a restore, and may have just added the same edge.
     let statement = r#"INSERT INTO relationships (org_id, source_id, target_id, kind, created_at)
@@ -129,6 +129,7 @@ fn entry(printer: &Fingerprinter, record: &MemoryRecord, prepared: Prepared) -> 
         updated_at: record.updated_at,
         expires_at: record.expires_at,
         superseded_at: record.superseded_at,
+        verdict: Verdict::default(),
     };
     let prints = Prints::of(
         printer,
@@ -151,12 +152,17 @@ fn revision_row(record: &RevisionRecord, prepared: Prepared) -> Value {
             Admitted {
                 text,
                 redactions: redacted,
-                ..
+                quarantined,
             },
         terms,
         vector,
         ..
     } = prepared;
+    // A revision has no status to hold it, and the guard cannot see what the analyzer caught.
+    let verdict = Verdict {
+        unchecked: quarantined,
+        ..Verdict::default()
+    };
     let (category, labels) = stored_labels(&record.labels);
     let counts = terms.iter().flat_map(|terms| terms.counts.iter());
     let (words, frequencies): (Vec<&str>, Vec<u16>) =
@@ -166,6 +172,6 @@ fn revision_row(record: &RevisionRecord, prepared: Prepared) -> Value {
         "content": text.content, "tags": text.tags, "metadata": text.metadata,
         "redactions": redactions(&record.redactions, redacted), "category": category, "labels": labels,
         "term_count": terms.as_ref().map_or(0, |terms| terms.length), "terms": words, "frequencies": frequencies,
-        "vector": vector.as_ref().map(Embedding::as_slice),
+        "vector": vector.as_ref().map(Embedding::as_slice), "verdict": verdict.column(),
     })
 }

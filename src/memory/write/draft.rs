@@ -199,6 +199,7 @@ impl Draft {
             updated_at: now,
             expires_at: self.input.expires_at,
             superseded_at: None,
+            verdict: pii::Verdict::default(),
         }
     }
 }

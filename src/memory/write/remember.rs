@@ -90,7 +90,7 @@ impl Writer {
         let drafts = draft(self, &printer, inputs, replaces)?;
         for _ in 0..ATTEMPTS {
             let (settings, expected) = look(&self.tenant.read(), &drafts).await?;
-            let mut prepared = prepare(&drafts, settings.clone()).await?;
+            let mut prepared = prepare(self, &drafts, settings.clone()).await?;
             self.embed(&mut prepared, &expected).await?;
 
             let tx = self.tenant.write();
@@ -195,7 +195,12 @@ impl Writer {
                         } else {
                             hydrate::screen(self, &settings.pii_policy, Some(memory))
                         },
-                        report: prepared.report(draft, outcome),
+                        // The memory that it repeats may have been released since.
+                        report: Preview {
+                            duplicate: outcome.is_duplicate() && !is_held,
+                            quarantined: is_held,
+                            ..prepared.report(draft, outcome)
+                        },
                     }
                 });
         Ok(results.collect())
@@ -205,14 +210,16 @@ impl Writer {
 impl Permit<can::Write, View> {
     /// What [`Writer::remember`] would do. The nil id stands for an agent that is yet to be made.
     pub async fn preview(&self, inputs: Vec<NewMemory>) -> Result<Vec<Preview>> {
-        let printer = self.tx().fingerprinter().await?;
-        let (tx, drafts) = (self.tx(), draft(self.caller(), &printer, inputs, None)?);
+        // Read aside, so that the analyzer is called with no connection held.
+        let tx = self.tx().aside().await;
+        let drafts = draft(self.caller(), &tx.fingerprinter().await?, inputs, None)?;
         let (settings, outcomes) = if drafts.iter().all(|draft| draft.input.agent_id.is_nil()) {
-            (tx.settings().await?, repeats::resolve(tx, &drafts).await?)
+            (tx.settings().await?, repeats::resolve(&tx, &drafts).await?)
         } else {
-            look(tx, &drafts).await?
+            look(&tx, &drafts).await?
         };
-        let prepared = prepare(&drafts, settings).await?;
+        drop(tx);
+        let prepared = prepare(self.caller(), &drafts, settings).await?;
         Ok(drafts
             .iter()
             .zip(&prepared)
@@ -247,21 +254,44 @@ async fn look(tx: &Tx, drafts: &[Draft]) -> Result<(Arc<OrgSettings>, Vec<Outcom
     Ok((tx.settings().await?, repeats::resolve(tx, drafts).await?))
 }
 
-async fn prepare(drafts: &Arc<[Draft]>, settings: Arc<OrgSettings>) -> Result<Vec<Prepared>> {
+async fn prepare(
+    caller: &Caller,
+    drafts: &Arc<[Draft]>,
+    settings: Arc<OrgSettings>,
+) -> Result<Vec<Prepared>> {
     let bytes = drafts
         .iter()
         .map(|draft| 256 + draft.input.fields.content.as_ref().map_or(0, String::len))
         .sum();
+    let (all, under) = (drafts.clone(), settings.clone());
+    let admit = move || {
+        let admit = |(at, draft): (usize, &Draft)| {
+            let admitted = draft
+                .input
+                .fields
+                .admit(&under.pii_policy, draft.actor_id.is_some());
+            admitted.map_err(|error| error.at(at))
+        };
+        all.iter()
+            .enumerate()
+            .map(admit)
+            .collect::<Result<Vec<_>>>()
+    };
+    let mut admitted = crunch(bytes, admit).await??;
+    let private = drafts.iter().map(|draft| draft.actor_id.is_some());
+    let texts = admitted.iter_mut().zip(private).collect();
+    caller
+        .services
+        .analyzer
+        .admit(&settings.pii_policy, texts)
+        .await?;
+
     let drafts = drafts.clone();
-    let prepare = move |draft: &Draft| {
-        let admitted = draft
-            .input
-            .fields
-            .admit(&settings.pii_policy, draft.actor_id.is_some())?;
+    let prepare = move |(draft, admitted): (&Draft, Admitted)| {
         let (content, is_findable) = (&admitted.text.content, !admitted.quarantined);
         // A vector of the text before redaction would still tell of what was removed.
         let is_unchanged = draft.input.fields.content.as_ref() == Some(content);
-        Ok(Prepared {
+        Prepared {
             terms: is_findable
                 .then(|| search::document_terms(content, draft.observed_at, settings.language)),
             vector: draft
@@ -269,16 +299,12 @@ async fn prepare(drafts: &Arc<[Draft]>, settings: Arc<OrgSettings>) -> Result<Ve
                 .clone()
                 .filter(|_| is_findable && is_unchanged),
             admitted,
-        })
+        }
     };
     crunch(bytes, move || {
-        drafts
-            .iter()
-            .enumerate()
-            .map(|(at, draft)| prepare(draft).map_err(|error: crate::error::Error| error.at(at)))
-            .collect()
+        drafts.iter().zip(admitted).map(prepare).collect()
     })
-    .await?
+    .await
 }
 
 fn entries(drafts: &[Draft], prepared: &mut [Prepared], outcomes: &[Outcome]) -> Vec<Entry> {

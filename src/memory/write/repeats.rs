@@ -8,7 +8,10 @@ use uuid::Uuid;
 use super::{draft::Draft, store::stored_labels};
 use crate::{
     error::{Code, Error, Result},
-    memory::{Category, Label},
+    memory::{
+        Category, Label, Memory, Status,
+        model::{COLUMNS, Row},
+    },
     tenant::{Tx, WriteTx},
 };
 
@@ -153,14 +156,32 @@ async fn stored_repeats(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, Uuid>
                AND m.tags_print = coalesce(w.tags, m.tags_print) AND m.vector_print = coalesce(w.vector, m.vector_print)
                AND (w.category IS NULL OR (m.category, m.labels) = (w.category, w.labels))
                AND m.expires_at IS NOT DISTINCT FROM w.expires_at
-             ORDER BY m.observed_at DESC LIMIT 1) m",
+             ORDER BY m.observed_at DESC, m.created_at DESC LIMIT 1) m",
     );
-    Ok(found
-        .bind(json!(wanted))
-        .values::<(Uuid, Uuid)>()
-        .await?
-        .into_iter()
-        .collect())
+    let mut found: Vec<(Uuid, Uuid)> = found.bind(json!(wanted)).values().await?;
+    if !found.is_empty() {
+        let standing =
+            still_standing(tx, found.iter().map(|(_, stored)| *stored).collect()).await?;
+        found.retain(|(_, stored)| standing.contains(stored));
+    }
+    Ok(found.into_iter().collect())
+}
+
+/// Those of the memories that today's policy treats as they are stored. Counting a write as a
+/// repeat of any other would lose it behind a row that the caller cannot see.
+async fn still_standing(tx: &Tx, ids: Vec<Uuid>) -> Result<Vec<Uuid>> {
+    let select = format!("SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1 AND m.id = ANY($2)");
+    let rows: Vec<Row> = tx.sql(select).bind(ids).all().await?;
+    let policy = &tx.settings().await?.pii_policy;
+    let stands = |memory: &Memory| match memory.status {
+        Status::Quarantined => {
+            memory.verdict.found.is_empty()
+                && policy.may_quarantine(&memory.text, memory.actor_id.is_some())
+        }
+        _ => policy.passes(memory),
+    };
+    let memories = rows.into_iter().filter_map(Row::into_memory);
+    Ok(memories.filter(stands).map(|memory| memory.id).collect())
 }
 
 /// For each key that has a record: the request's fingerprint, the memory and the duplicate flag.

@@ -1,5 +1,7 @@
 //! Revising a memory in place, and keeping what it said before.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use serde_json::json;
 use uuid::Uuid;
@@ -20,8 +22,8 @@ use crate::{
         model::{COLUMNS, Row},
         search,
     },
-    pii::{self, Admitted},
-    tenant::WriteTx,
+    pii::{self, Admitted, FreeText, Verdict},
+    tenant::{OrgSettings, WriteTx},
 };
 
 /// A change to a memory. What is not given stays as it is.
@@ -49,28 +51,30 @@ impl Writer {
             drop(look);
 
             // Only what was given is prepared, so this holds whatever else changes meanwhile.
-            let (fields, under, private, observed_at) = (
-                change.fields.clone(),
-                settings.clone(),
-                seen.actor_id.is_some(),
-                seen.observed_at,
-            );
-            let (admitted, terms) =
-                crunch(fields.content.as_ref().map_or(0, String::len), move || {
-                    let admitted = fields.admit(&under.pii_policy, private)?;
-                    let is_indexed = fields.content.is_some() && !admitted.quarantined;
-                    let terms = is_indexed.then(|| {
-                        search::document_terms(&admitted.text.content, observed_at, under.language)
-                    });
-                    Ok::<_, Error>((admitted, terms))
-                })
-                .await??;
+            let admitted = self.admit_change(&change.fields, &seen, &settings).await?;
+            let terms = if change.fields.content.is_some() && !admitted.quarantined {
+                let (content, observed_at, language) = (
+                    admitted.text.content.clone(),
+                    seen.observed_at,
+                    settings.language,
+                );
+                Some(
+                    crunch(content.len(), move || {
+                        search::document_terms(&content, observed_at, language)
+                    })
+                    .await?,
+                )
+            } else {
+                None
+            };
             let was_redacted = change
                 .fields
                 .content
                 .as_ref()
                 .is_some_and(|given| *given != admitted.text.content);
-            let mut vector = given_vector.clone().filter(|_| !was_redacted);
+            let mut vector = given_vector
+                .clone()
+                .filter(|_| !was_redacted && !admitted.quarantined);
             if vector.is_none() && terms.is_some() {
                 let texts = vec![admitted.text.content.clone()];
                 vector = self
@@ -83,7 +87,11 @@ impl Writer {
 
             let tx = self.tenant.write();
             let current = find(self, &tx, "id", change.id, Locked::Yes).await?;
-            if tx.settings().await? != settings {
+            let relied_on_text = !seen.verdict.approved.is_empty();
+            if tx.settings().await? != settings
+                || (&current.actor_id, current.verdict) != (&seen.actor_id, seen.verdict)
+                || (relied_on_text && current.text != seen.text)
+            {
                 continue;
             }
             change.check_against(&current)?;
@@ -122,6 +130,50 @@ impl Writer {
         }
         Err(kept_changing())
     }
+
+    /// The given fields after both tiers. An edit voids an approval, so the change also counts as
+    /// quarantined if the fields that it leaves alone needed one.
+    async fn admit_change(
+        &self,
+        given: &Fields,
+        seen: &Memory,
+        settings: &Arc<OrgSettings>,
+    ) -> Result<Admitted> {
+        let (fields, under, private) = (given.clone(), settings.clone(), seen.actor_id.is_some());
+        let (analyzer, policy) = (&self.services.analyzer, &settings.pii_policy);
+        let bytes = given.content.as_ref().map_or(0, String::len);
+        let mut admitted =
+            crunch(bytes, move || fields.admit(&under.pii_policy, private)).await??;
+        analyzer
+            .admit(policy, vec![(&mut admitted, private)])
+            .await
+            .map_err(|error| Error {
+                item: None,
+                ..error
+            })?;
+        if !seen.verdict.approved.is_empty() && given.over(&seen.text, &admitted.text) != seen.text
+        {
+            let (kept, forbidden) = (
+                given.over(&seen.text, &FreeText::default()),
+                policy.forbidden(private),
+            );
+            let named = analyzer.find(&kept, forbidden).await?.categories();
+            admitted.quarantined |= !kept.categories(forbidden).union(named).is_empty();
+        }
+        Ok(admitted)
+    }
+}
+
+impl Fields {
+    /// `old`, with each field that was given taken from `new`.
+    fn over(&self, old: &FreeText, new: &FreeText) -> FreeText {
+        let source = |is_given| if is_given { new } else { old };
+        FreeText {
+            content: source(self.content.is_some()).content.clone(),
+            tags: source(self.tags.is_some()).tags.clone(),
+            metadata: source(self.metadata.is_some()).metadata.clone(),
+        }
+    }
 }
 
 impl Change {
@@ -142,16 +194,8 @@ impl Change {
 
     fn apply(&self, current: &Memory, admitted: Admitted) -> Memory {
         let mut memory = current.clone();
-        let (given, text) = (&self.fields, &mut memory.text);
-        if given.content.is_some() {
-            text.content = admitted.text.content;
-        }
-        if given.tags.is_some() {
-            text.tags = admitted.text.tags;
-        }
-        if given.metadata.is_some() {
-            text.metadata = admitted.text.metadata;
-        }
+        memory.text = self.fields.over(&current.text, &admitted.text);
+        let (given, text) = (&self.fields, &memory.text);
         // An earlier redaction is still listed as long as its placeholder is there.
         let mut redactions = admitted.redactions;
         for category in current
@@ -168,8 +212,15 @@ impl Change {
         memory.redactions = super::draft::names(redactions);
         memory.labels = given.labels.clone().unwrap_or(memory.labels);
         memory.expires_at = self.expires_at.unwrap_or(memory.expires_at);
-        if admitted.quarantined {
-            memory.status = Status::Quarantined;
+        // The text that is already there has passed the guard, perhaps by a reviewer's approval.
+        if memory.text != current.text {
+            memory.verdict = Verdict {
+                unchecked: current.verdict.unchecked,
+                ..Verdict::default()
+            };
+            if admitted.quarantined {
+                memory.status = Status::Quarantined;
+            }
         }
         memory
     }
@@ -199,6 +250,7 @@ async fn save(tx: &WriteTx, current: &Memory, entry: Entry) -> Result<Row> {
                  metadata_print = coalesce($14, metadata_print),
                  vector_print = coalesce($15, CASE WHEN $12 IS NULL THEN vector_print ELSE 0 END),
                  term_count = CASE WHEN $10 = 'active' THEN coalesce($16, term_count) ELSE 0 END,
+                 verdict = $18, indexed = indexed AND $10 = 'active',
                  embedding = CASE WHEN $10 = 'active' THEN coalesce($17::real[]::halfvec, embedding) END
              WHERE m.org_id = $1 AND m.id = $2 RETURNING {COLUMNS}"
         ))
@@ -218,6 +270,7 @@ async fn save(tx: &WriteTx, current: &Memory, entry: Entry) -> Result<Row> {
         .bind(prints.vector)
         .bind(terms.as_ref().map(|terms| terms.length as i32))
         .bind(vector.map(|vector| vector.as_slice().to_vec()))
+        .bind(memory.verdict.column())
         .one()
         .await?;
     if terms.is_some() || is_held {
@@ -235,9 +288,9 @@ async fn save(tx: &WriteTx, current: &Memory, entry: Entry) -> Result<Row> {
 async fn keep_revision(tx: &WriteTx, id: Uuid) -> Result<()> {
     tx.sql(
         "INSERT INTO memory_revisions (org_id, memory_id, revision, valid_from, valid_until, content, tags, metadata,
-             redactions, category, labels, embedding, term_count, terms, frequencies)
+             redactions, verdict, category, labels, embedding, term_count, terms, frequencies)
          SELECT $1, m.id, m.revision, m.updated_at, greatest(now(), m.updated_at), m.content, m.tags, m.metadata,
-             m.redactions, m.category, m.labels, m.embedding, m.term_count, coalesce(t.terms, '{}'), coalesce(t.frequencies, '{}')
+             m.redactions, m.verdict, m.category, m.labels, m.embedding, m.term_count, coalesce(t.terms, '{}'), coalesce(t.frequencies, '{}')
          FROM memories m, (SELECT array_agg(term) AS terms, array_agg(frequency) AS frequencies
                            FROM memory_terms WHERE org_id = $1 AND memory_id = $2) t
          WHERE m.org_id = $1 AND m.id = $2",

@@ -27,6 +27,7 @@ use std::ops::Range;
 pub use category::{Categories, Category};
 
 /// Raised whenever the detector catches more, so that rows screened earlier are screened again.
+/// A new value comes with a migration that calls `rescan_every_org` with it.
 pub const VERSION: i16 = 1;
 
 /// How many times [`redact`] replaces matches before it gives up on keeping the text between them.

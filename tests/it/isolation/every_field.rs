@@ -34,6 +34,10 @@ async fn every_case_works_for_the_owner() {
     let app = App::start().await;
     let victim = Victim::new(&app).await;
     for (field, _, operation) in CASES {
+        if ["releaseMemory", "deleteQuarantinedMemory"].contains(field) {
+            let hold = "UPDATE memories SET status = 'quarantined' WHERE id =";
+            app.sql(&format!("{hold} '{}'", victim.other)).await;
+        }
         let entries = async || app.value("SELECT count(*) FROM audit_entries").await;
         let before = entries().await;
         let answer = victim.owner.send(&victim.aim(operation), json!({})).await;

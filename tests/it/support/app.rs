@@ -34,6 +34,7 @@ pub struct Options {
     pub pool_size: Option<usize>,
     pub redis_url: Option<String>,
     pub embedder: Option<Embedder>,
+    pub analyzer: memward::pii::Analyzer,
     pub http: memward::http::Settings,
 }
 
@@ -82,9 +83,13 @@ impl App {
             .with_env_filter("memward=warn")
             .with_test_writer()
             .try_init();
-        let mut gateway = Gateway::open(settings, options.embedder.unwrap_or(embedder().await))
-            .await
-            .unwrap();
+        let mut gateway = Gateway::open(
+            settings,
+            options.embedder.unwrap_or(embedder().await),
+            options.analyzer,
+        )
+        .await
+        .unwrap();
         gateway.http = options.http;
         let admin = PgPoolOptions::new()
             .max_connections(3)

@@ -1,0 +1,229 @@
+//! The PII detector, and the org's policy and language.
+
+use async_graphql::{Context, InputObject, Object, SimpleObject};
+
+use super::Access;
+use crate::{
+    access::{can, policy::Standing},
+    error::Result,
+    pii::{self, Action, Amendment, Category, Policy},
+};
+
+/// The personal data in a text.
+#[derive(SimpleObject)]
+struct PiiDetection {
+    /// Whether anything matched.
+    detected: bool,
+    /// The categories that matched, most severe first, spelled as in the placeholders.
+    categories: Vec<&'static str>,
+    /// The highest severity among them, from 0 to 1.
+    risk_score: f64,
+    /// In order, and not overlapping.
+    matches: Vec<PiiMatch>,
+}
+
+/// One piece of personal data. Offsets count Unicode code points, not bytes or UTF-16 units.
+#[derive(SimpleObject)]
+struct PiiMatch {
+    /// Spelled as in the placeholders.
+    category: &'static str,
+    /// How much harm a leak of this category does, from 0 to 1.
+    severity: f64,
+    /// How many code points come before it.
+    start: usize,
+    /// How many code points come before its end.
+    end: usize,
+}
+
+/// A text without its personal data.
+#[derive(SimpleObject)]
+struct PiiRedaction {
+    /// The text, with `[REDACTED-<category>]` in place of every match.
+    text: String,
+    /// The categories that were replaced, most severe first.
+    categories: Vec<&'static str>,
+}
+
+fn detect(text: &str) -> PiiDetection {
+    let found = pii::detect_pii(text);
+    // Matches are in order, so one pass over the text converts every offset.
+    let (mut bytes, mut points) = (0, 0);
+    let mut count_to = |offset: usize| {
+        points += text[std::mem::replace(&mut bytes, offset)..offset]
+            .chars()
+            .count();
+        points
+    };
+    let convert = |hit: pii::Match| PiiMatch {
+        category: hit.category.name(),
+        severity: hit.category.severity(),
+        start: count_to(hit.range.start),
+        end: count_to(hit.range.end),
+    };
+    PiiDetection {
+        detected: found.detected,
+        categories: found.categories.into_iter().map(Category::name).collect(),
+        risk_score: found.risk_score,
+        matches: found.matches.into_iter().map(convert).collect(),
+    }
+}
+
+fn redact(text: &str) -> PiiRedaction {
+    let pii::Redaction { text, categories } = pii::redact_pii(text);
+    PiiRedaction {
+        text,
+        categories: categories.into_iter().map(Category::name).collect(),
+    }
+}
+
+macro_rules! policy_types {
+    ($($(#[doc = $doc:tt])+ $field:ident: $category:ident,)*) => {
+        /// What the org does with each category of personal data.
+        #[derive(SimpleObject)]
+        struct PiiPolicy {
+            $($(#[doc = $doc])+ $field: Action,)*
+            /// Whether a Presidio analyzer looks for names and places.
+            second_tier: bool,
+        }
+
+        /// A change to a PII policy. Fields left out keep their values; a new org redacts everything and has no second tier.
+        #[derive(InputObject, Default)]
+        pub(super) struct PiiPolicyInput {
+            $($(#[doc = $doc])+ $field: Option<Action>,)*
+            /// Whether a Presidio analyzer looks for names and places. While it is down, writes fail with `UNAVAILABLE`.
+            second_tier: Option<bool>,
+        }
+
+        impl From<&Policy> for PiiPolicy {
+            fn from(policy: &Policy) -> Self {
+                Self { $($field: policy.setting(Category::$category),)* second_tier: policy.second_tier }
+            }
+        }
+
+        impl From<PiiPolicyInput> for Amendment {
+            fn from(input: PiiPolicyInput) -> Self {
+                let actions = [$(input.$field.map(|action| (Category::$category, action))),*];
+                Self { actions: actions.into_iter().flatten().collect(), second_tier: input.second_tier }
+            }
+        }
+    };
+}
+
+policy_types! {
+    /// Providers' keys, bearer tokens and private keys.
+    api_key: ApiKey,
+    /// Payment card numbers.
+    credit_card: CreditCard,
+    /// US Social Security numbers.
+    ssn: Ssn,
+    /// International bank account numbers.
+    iban: Iban,
+    /// URLs that carry a token or a password.
+    url_with_token: UrlWithToken,
+    /// Telephone numbers.
+    phone: Phone,
+    /// Email addresses.
+    email: Email,
+    /// IPv4 and IPv6 addresses.
+    ip_address: IpAddress,
+    /// People's names. Applies only with the second tier.
+    person: Person,
+    /// Places. Applies only with the second tier.
+    location: Location,
+}
+
+/// How the org's text is treated.
+#[derive(SimpleObject)]
+struct OrgPolicy {
+    /// What happens to personal data.
+    pii: PiiPolicy,
+    /// Whose stemmer and stop words search uses, such as `english`, or `none`.
+    language: &'static str,
+    /// Whether stored memories are still being checked or indexed after a change or direct SQL.
+    reprocessing: bool,
+}
+
+impl From<Standing> for OrgPolicy {
+    fn from(
+        Standing {
+            settings,
+            is_reprocessing,
+        }: Standing,
+    ) -> Self {
+        Self {
+            pii: (&settings.pii_policy).into(),
+            language: settings.language.name(),
+            reprocessing: is_reprocessing,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct PrivacyQuery;
+
+#[Object]
+impl PrivacyQuery {
+    /// Finds every first-tier category in a text, whatever the org's policy. Nothing is stored.
+    async fn detect_pii(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "At most 256 KiB.")] text: String,
+    ) -> Result<Option<PiiDetection>> {
+        ctx.view()
+            .permit::<can::DetectPii>()?
+            .inspect(text, detect)
+            .await
+            .map(Some)
+    }
+
+    /// Replaces every first-tier category in a text, whatever the org's policy. Nothing is stored.
+    async fn redact_pii(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "At most 256 KiB.")] text: String,
+    ) -> Result<Option<PiiRedaction>> {
+        ctx.view()
+            .permit::<can::DetectPii>()?
+            .inspect(text, redact)
+            .await
+            .map(Some)
+    }
+
+    /// The org's PII policy and language. Not for a caller bound to an agent or an actor.
+    async fn org_policy(&self, ctx: &Context<'_>) -> Result<Option<OrgPolicy>> {
+        Ok(Some(
+            ctx.view()
+                .permit::<can::ManageOrg>()?
+                .policy()
+                .await?
+                .into(),
+        ))
+    }
+}
+
+#[derive(Default)]
+pub struct PrivacyMutation;
+
+#[Object]
+impl PrivacyMutation {
+    /// Changes the PII policy, at once on every gateway. Stored memories that it catches are quarantined in the background, never rewritten.
+    async fn set_pii_policy(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The change.")] input: PiiPolicyInput,
+    ) -> Result<Option<OrgPolicy>> {
+        let manager = ctx.view().act::<can::ManageOrg>()?;
+        Ok(Some(manager.set_pii_policy(&input.into()).await?.into()))
+    }
+
+    /// Changes the language of text search. Stored memories are indexed again in the background.
+    async fn set_language(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Its English name, such as `german`, or `none` for no stemming.")]
+        language: String,
+    ) -> Result<Option<OrgPolicy>> {
+        let manager = ctx.view().act::<can::ManageOrg>()?;
+        Ok(Some(manager.set_language(&language).await?.into()))
+    }
+}
