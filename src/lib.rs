@@ -5,6 +5,9 @@
 //! alone can reach Postgres and Redis. [`pii`], [`embed`] and [`text`] touch no database, and can
 //! be used on their own.
 
+// Each object merged into a GraphQL root nests its resolver one level deeper.
+#![recursion_limit = "256"]
+
 pub mod access;
 pub mod audit;
 pub mod check;
