@@ -135,6 +135,9 @@ async fn start(serving: &Serving) -> anyhow::Result<(Stack, Gateway, TcpListener
 }
 
 fn greet(DevFile { url, api_key, .. }: &DevFile, second_key: &str, data_dir: &Path) {
+    // A browser sends no fragment to any server, and the page takes it out of the address.
+    let origin = url.trim_end_matches("/graphql");
+    let playground = format!("{origin}/playground#key={api_key}&key={second_key}");
     println!(
         "
 memward is ready. Ctrl-C stops it.
@@ -143,7 +146,11 @@ memward is ready. Ctrl-C stops it.
   API key  {api_key}
   Data     {data_dir}
 
-Try it:
+Open the playground, signed in to both demo orgs:
+
+  {playground}
+
+Or try it here:
 
   curl -s {url} -H 'Authorization: Bearer {api_key}' -H 'Content-Type: application/json' -d '{{\"query\": \"{{ memories(first: 3) {{ nodes {{ content agent {{ name }} }} }} }}\"}}'
 

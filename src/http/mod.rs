@@ -5,6 +5,7 @@ mod execute;
 mod operation;
 mod peer;
 mod persisted;
+mod playground;
 mod reply;
 mod server;
 pub mod shape;
@@ -95,6 +96,7 @@ pub fn router(tenancy: Tenancy, services: Arc<Services>, settings: Settings) -> 
         .route("/graphql", graphql)
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
+        .merge(playground::routes())
         .layer(compression)
         .with_state(app)
 }

@@ -284,7 +284,7 @@ async fn dev_keeps_its_data_through_a_kill_and_stops_its_servers_on_ctrl_c() {
     .unwrap();
     assert_eq!(
         agents["data"]["agents"]["nodes"],
-        json!([{"name": "concierge", "memoryCount": 12}, {"name": "kept", "memoryCount": 0}])
+        json!([{"name": "concierge", "memoryCount": 17}, {"name": "planner", "memoryCount": 9}, {"name": "kept", "memoryCount": 0}])
     );
 
     dev.signal(Signal::SIGINT);

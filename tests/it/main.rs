@@ -18,6 +18,7 @@ mod isolation;
 mod life_cycle;
 mod protocol;
 mod privacy;
+mod playground;
 mod remember;
 mod schema;
 mod search;

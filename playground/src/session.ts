@@ -1,0 +1,83 @@
+// Credentials, the theme and the route. What is kept is kept in sessionStorage, for this tab alone.
+
+import { useSyncExternalStore } from "react";
+
+export type Theme = "light" | "dark";
+
+export interface Session {
+  keys: string[];
+  /** The key in use. */
+  key?: string;
+  /** The end user to act for, or "" for none. */
+  actor: string;
+  theme?: Theme;
+}
+
+const SLOT = "memward";
+const listeners = new Set<() => void>();
+const systemDark = matchMedia("(prefers-color-scheme: dark)");
+let session: Session = { keys: [], actor: "" };
+
+function notify() {
+  document.documentElement.dataset.theme = theme();
+  listeners.forEach((listener) => listener());
+}
+
+function subscribe(listener: () => void) {
+  listeners.add(listener);
+  return () => listeners.delete(listener);
+}
+
+function theme(): Theme {
+  return session.theme ?? (systemDark.matches ? "dark" : "light");
+}
+
+export function update(change: Partial<Session>) {
+  session = { ...session, ...change };
+  try {
+    sessionStorage.setItem(SLOT, JSON.stringify(session));
+  } catch {
+    // With storage turned off, the session lasts until the page is reloaded.
+  }
+  notify();
+}
+
+/** Whether a text could be sent as a bearer credential. */
+export const isCredential = (text: string) => /^[!-~]+$/.test(text);
+
+export function signIn(keys: string[]) {
+  update({ keys: [...new Set([...session.keys, ...keys])], key: keys[0], actor: "" });
+}
+
+export function signOut(of: string[]) {
+  const keys = session.keys.filter((key) => !of.includes(key));
+  update({ keys, key: keys[0], actor: "" });
+}
+
+/** Takes the keys of a signed-in link out of the address, and out of the tab's history. */
+function followAddress() {
+  const keys = new URLSearchParams(location.hash.slice(1)).getAll("key");
+  if (keys.length > 0) history.replaceState(null, "", location.pathname);
+  if (keys.some(isCredential)) signIn(keys.filter(isCredential));
+  notify();
+}
+
+export function startSession() {
+  try {
+    session = { ...session, ...(JSON.parse(sessionStorage.getItem(SLOT) ?? "{}") as Partial<Session>) };
+  } catch {
+    // Nothing that can be used was kept.
+  }
+  followAddress();
+  addEventListener("hashchange", followAddress);
+  systemDark.addEventListener("change", notify);
+}
+
+export const useSession = () => useSyncExternalStore(subscribe, () => session);
+export const useTheme = () => useSyncExternalStore(subscribe, theme);
+
+/** The view and the id in an address such as `#/memories/<id>`. */
+export function useRoute() {
+  const [, view, id] = useSyncExternalStore(subscribe, () => location.hash).split("/");
+  return { view, id };
+}

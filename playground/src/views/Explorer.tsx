@@ -1,0 +1,73 @@
+import { createGraphiQLFetcher, type Storage } from "@graphiql/toolkit";
+import { GraphiQL } from "graphiql";
+import "graphiql/style.css";
+import { memo, useEffect, useMemo } from "react";
+import { ENDPOINT } from "../api/client";
+import { useAgents, useClient } from "../api/hooks";
+import { useTheme } from "../session";
+import "../styles/graphiql.css";
+import { Loading } from "../ui/states";
+
+const EXAMPLES = import.meta.glob<string>("../examples/*.graphql", {
+  query: "?raw",
+  import: "default",
+  eager: true,
+});
+
+/** GraphiQL saves tabs, history and headers. Here they stay in memory, apart for each key. */
+const saved = new Map<string, Map<string, string>>();
+
+function storageFor(key: string): Storage {
+  const items = saved.get(key) ?? new Map<string, string>();
+  saved.set(key, items);
+  return {
+    getItem: (name) => items.get(name) ?? null,
+    setItem: (name, value) => void items.set(name, value),
+    removeItem: (name) => void items.delete(name),
+    clear: () => items.clear(),
+    get length() {
+      return items.size;
+    },
+  };
+}
+
+export default function Explorer() {
+  const { agents, stale } = useAgents();
+  return stale ? <Loading /> : <Editor agentId={agents[0]?.id ?? ""} />;
+}
+
+/** Memoised, so that the console's live refreshes leave it alone. */
+const Editor = memo(function Editor({ agentId }: { agentId: string }) {
+  const client = useClient();
+  const theme = useTheme();
+  const { socket, fetcher, storage } = useMemo(() => {
+    const socket = client.socket();
+    const options = {
+      url: ENDPOINT,
+      headers: client.headers,
+      wsClient: socket,
+      enableIncrementalDelivery: false,
+    };
+    return { socket, fetcher: createGraphiQLFetcher(options), storage: storageFor(client.key) };
+  }, [client]);
+  // Disposing rejects if the socket was still failing to connect, which no longer matters.
+  useEffect(() => () => void Promise.resolve(socket.dispose()).catch(() => undefined), [socket]);
+
+  const variables = JSON.stringify({ agentId }, null, 2);
+  const tabs = Object.values(EXAMPLES).map((query) => ({
+    query,
+    variables: query.includes("$agentId") ? variables : undefined,
+  }));
+  return (
+    <GraphiQL
+      fetcher={fetcher}
+      storage={storage}
+      defaultTabs={tabs}
+      defaultEditorToolsVisibility="variables"
+      forcedTheme={theme}
+      showPersistHeadersSettings={false}
+    >
+      <GraphiQL.Logo> </GraphiQL.Logo>
+    </GraphiQL>
+  );
+});
