@@ -105,6 +105,10 @@ inTab("a search hit shows its score's parts, its relationships and its history",
   await picture(page, "search");
   await memory.getByRole("link", { name: "Frankfurt" }).click();
   await sees(memory.locator("header"), "QX-4417");
+
+  await page.setViewportSize({ width: 400, height: 820 });
+  await picture(page, "narrow");
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 400);
 });
 
 inTab("filters narrow the list, and say when nothing is left", async (page) => {
@@ -280,6 +284,11 @@ inTab("GraphiQL runs every example as it is, completes fields and shows the docs
   await picture(page, "graphiql-docs");
   await page.getByRole("button", { name: "Open settings dialog" }).click();
   await sees(page.getByRole("dialog"), "Clear storage");
+  await page.keyboard.press("Escape");
+
+  await page.getByLabel(/^Org/).selectOption("Demo Bakery");
+  await run("Recall");
+  await sees(result, "customer-1");
 });
 
 function withResolvers() {

@@ -26,8 +26,9 @@ const STOCK_SETUP: &str = r#"<script>
       const [key] = new URLSearchParams(location.hash.slice(1)).getAll("key");
       history.replaceState(null, "", location.pathname);
       window.__webpack_nonce__ = document.currentScript.nonce;
+      const signedIn = { authorization: `Bearer ${key ?? "YOUR_KEY"}` };
       const memwardProps = {
-        defaultHeaders: JSON.stringify({ authorization: `Bearer ${key ?? "YOUR_KEY"}` }, null, 2),
+        defaultHeaders: JSON.stringify(signedIn, null, 2),
         defaultQuery: "{\n  viewer {\n    org {\n      name\n    }\n  }\n}\n",
         storage: { length: 0, getItem: () => null, setItem() {}, removeItem() {}, clear() {} },
       };
@@ -61,7 +62,9 @@ impl Page {
         let mut html = lines
             .join("\n")
             .replacen("<style>", STOCK_SETUP, 1)
-            .replacen("fetcher:", "...memwardProps, fetcher:", 1);
+            .replacen("fetcher:", "...memwardProps, fetcher:", 1)
+            // GraphiQL asks for the schema before its editor of headers exists.
+            .replacen("fetch: ", "headers: signedIn, fetch: ", 1);
         for tag in ["<script", "<style", "<link"] {
             html = html.replace(tag, &format!(r#"{tag} nonce="{NONCE}""#));
         }
@@ -137,6 +140,7 @@ mod tests {
         let place = |text| html.find(text).unwrap_or_else(|| panic!("no {text}"));
         assert!(place("history.replaceState") < place("src=\"https:"));
         assert!(place("const memwardProps") < place("...memwardProps"));
+        assert!(place("createFetcher") < place("headers: signedIn"));
         assert_eq!(
             html.matches("<script").count(),
             html.matches(&format!("<script nonce=\"{NONCE}\"")).count()

@@ -1,7 +1,8 @@
+import { StorageContextProvider, usePluginStore } from "@graphiql/react";
 import { createGraphiQLFetcher, type Storage } from "@graphiql/toolkit";
 import { GraphiQL } from "graphiql";
 import "graphiql/style.css";
-import { memo, useEffect, useMemo } from "react";
+import { memo, useEffect, useMemo, useState, type ReactNode } from "react";
 import { ENDPOINT } from "../api/client";
 import { useAgents, useClient } from "../api/hooks";
 import { useTheme } from "../session";
@@ -59,15 +60,32 @@ const Editor = memo(function Editor({ agentId }: { agentId: string }) {
     variables: query.includes("$agentId") ? variables : undefined,
   }));
   return (
-    <GraphiQL
-      fetcher={fetcher}
-      storage={storage}
-      defaultTabs={tabs}
-      defaultEditorToolsVisibility="variables"
-      forcedTheme={theme}
-      showPersistHeadersSettings={false}
-    >
-      <GraphiQL.Logo> </GraphiQL.Logo>
-    </GraphiQL>
+    <Afresh storage={storage}>
+      <GraphiQL
+        fetcher={fetcher}
+        storage={storage}
+        defaultTabs={tabs}
+        defaultQuery={"\n"}
+        defaultEditorToolsVisibility="variables"
+        forcedTheme={theme}
+        showPersistHeadersSettings={false}
+      >
+        <GraphiQL.Logo> </GraphiQL.Logo>
+      </GraphiQL>
+    </Afresh>
   );
 });
+
+/**
+ * GraphiQL's stores are global, and it reads them once before it sets them. Without this, it would
+ * open with the tabs of the key that was used before.
+ */
+function Afresh({ storage, children }: { storage: Storage; children: ReactNode }) {
+  const setVisiblePlugin = usePluginStore((store) => store.setVisiblePlugin);
+  const [ready, setReady] = useState(false);
+  useEffect(() => {
+    setVisiblePlugin(null);
+    setReady(true);
+  }, [setVisiblePlugin]);
+  return <StorageContextProvider storage={storage}>{ready && children}</StorageContextProvider>;
+}
