@@ -38,7 +38,8 @@ export function App() {
 function SignedIn() {
   const client = useClient();
   const { data, error } = useQuery("Viewer", {});
-  if (data?.viewer) {
+  // A passing failure must not close a dialog that shows a new key for the only time.
+  if (data?.viewer && error?.code !== "UNAUTHENTICATED") {
     return (
       <ViewerContext value={data.viewer}>
         <Console />

@@ -16,6 +16,8 @@ export interface Session {
 const SLOT = "memward";
 const listeners = new Set<() => void>();
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
+// Read once: in Chromium, reading `matches` just after a change swallows the event.
+let prefersDark = systemDark.matches;
 let session: Session = { keys: [], actor: "" };
 
 function notify() {
@@ -29,7 +31,7 @@ function subscribe(listener: () => void) {
 }
 
 function theme(): Theme {
-  return session.theme ?? (systemDark.matches ? "dark" : "light");
+  return session.theme ?? (prefersDark ? "dark" : "light");
 }
 
 export function update(change: Partial<Session>) {
@@ -70,7 +72,10 @@ export function startSession() {
   }
   followAddress();
   addEventListener("hashchange", followAddress);
-  systemDark.addEventListener("change", notify);
+  systemDark.addEventListener("change", ({ matches }) => {
+    prefersDark = matches;
+    notify();
+  });
 }
 
 export const useSession = () => useSyncExternalStore(subscribe, () => session);

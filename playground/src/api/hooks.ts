@@ -18,6 +18,7 @@ export function useScope(scope: string): boolean {
 }
 
 export interface Loaded<Data> {
+  /** The last answer, which a later failure does not remove. */
   data?: Data;
   error?: ApiError;
   /** What is here answers earlier variables. */
@@ -50,7 +51,7 @@ export function useQuery<Name extends Operation>(
           (data) => ({ data }),
           (cause) => ({ error: ApiError.from(cause) }),
         );
-        if (!signal.aborted) setState({ asked, ...outcome });
+        if (!signal.aborted) setState(({ data }) => ({ asked, data, ...outcome }));
       }
       running = false;
     };
