@@ -101,15 +101,29 @@ CREATE TABLE api_keys (
     id uuid NOT NULL,
     name text NOT NULL,
     secret_hash text NOT NULL,
+    -- 32 bits of a digest of the 256-bit secret, which turn away a wrong one before the slow hash.
+    secret_hint integer NOT NULL,
     scopes text[] NOT NULL,
     agent_id uuid,
     actor_id text COLLATE "C" CHECK (actor_id <> ''),
     created_at timestamptz NOT NULL DEFAULT now(),
+    -- Empty means any address.
+    allowed_cidrs cidr[] NOT NULL DEFAULT '{}',
+    certificate bytea CHECK (length(certificate) = 32),
+    -- The operator who holds it.
+    person text,
+    break_glass boolean NOT NULL DEFAULT false CHECK (NOT break_glass OR expires_at IS NOT NULL),
+    -- Given out at sign-up, and never presented since.
+    provisional boolean NOT NULL DEFAULT false,
+    created_by uuid,
+    replaced_by uuid,
+    last_used_at timestamptz,
     expires_at timestamptz,
     revoked_at timestamptz,
     PRIMARY KEY (org_id, id),
     FOREIGN KEY (org_id, agent_id) REFERENCES agents ON DELETE CASCADE
 );
+CREATE INDEX api_keys_made_by ON api_keys (created_by, org_id) WHERE created_by IS NOT NULL;
 CALL protect('api_keys', 'SELECT, INSERT, UPDATE, DELETE', '{agent} AND {owns}', '{agent} AND {owns}');
 
 -- The database's half of the hook, called as app_user. Returns the org's settings, or NULL when
@@ -143,13 +157,16 @@ BEGIN
     ignored := set_config('app.agent_id', '*', true);
     ignored := set_config('app.enforce_actor_isolation', 'off', true);
     DECLARE
-        settings text := (
-            SELECT o.settings::text FROM orgs o
-            WHERE o.org_id = org AND (key IS NULL OR EXISTS (
-                SELECT FROM api_keys k
-                WHERE k.org_id = org AND k.id = key AND k.revoked_at IS NULL
-                  AND (k.expires_at IS NULL OR k.expires_at > clock_timestamp()))));
+        settings text;
+        key_ends timestamptz;
     BEGIN
+        SELECT o.settings::text, k.expires_at INTO settings, key_ends
+        FROM orgs o LEFT JOIN api_keys k ON k.org_id = org AND k.id = key AND k.revoked_at IS NULL
+            AND (k.expires_at IS NULL OR k.expires_at > clock_timestamp())
+        WHERE o.org_id = org AND (key IS NULL OR k.id IS NOT NULL);
+        IF key_ends IS NOT NULL THEN
+            ignored := set_config('app.key_expires_at', key_ends::text, true);
+        END IF;
         ignored := set_config('app.agent_id', agent, true);
         ignored := set_config('app.actor_id', coalesce(convert_from(decode(actor_hex, 'hex'), 'UTF8'), ''), true);
         ignored := set_config('app.enforce_actor_isolation', CASE WHEN actor_hex IS NULL THEN 'off' ELSE 'on' END, true);

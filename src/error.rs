@@ -14,6 +14,8 @@ pub enum Code {
     Unauthenticated,
     Forbidden,
     AgentNotAuthorized,
+    IpNotAllowed,
+    WrongRegion,
     NotFound,
     PersistedQueryNotFound,
     Conflict,
@@ -29,7 +31,9 @@ impl Code {
         match self {
             Self::BadInput | Self::LimitExceeded => 400,
             Self::Unauthenticated => 401,
-            Self::Forbidden | Self::AgentNotAuthorized => 403,
+            Self::Forbidden | Self::AgentNotAuthorized | Self::IpNotAllowed | Self::WrongRegion => {
+                403
+            }
             Self::NotFound | Self::PersistedQueryNotFound => 404,
             Self::Conflict => 409,
             Self::PiiRejected => 422,

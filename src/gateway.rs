@@ -114,7 +114,8 @@ impl Gateway {
             }
         };
         let jobs = tokio::spawn(self.jobs().run(stop.clone()));
-        let (_, _, jobs) = tokio::join!(
+        let (_, _, _, jobs) = tokio::join!(
+            self.tenancy.keep_saving_key_uses(stop.clone()),
             http::serve(listener, self.router(), stop.clone()),
             metrics,
             jobs

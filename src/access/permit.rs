@@ -59,12 +59,19 @@ pub mod can {
         Export = MemoryExport;
         Erase = MemoryErase;
         Subscribe = MemorySubscribe;
-        ManageOrg = OrgManage;
         DetectPii = MemoryRead | MemoryWrite | MemoryDelete | MemorySubscribe | MemoryExport | MemoryReview
             | MemoryErase | AgentManage | KeyRead | KeyManage | TokenIssue | OrgManage | AuditRead;
         SeeAgents = MemoryRead | AgentManage;
         ManageAgents = AgentManage;
         ReadAudit = AuditRead;
+        SeeKeys = KeyRead | KeyManage;
+        ManageKeys = KeyManage;
+        IssueTokens = TokenIssue;
+        Provision = OrgProvision;
+        BreakGlass = CrossTenant;
+        ApproveBreakGlass = BreakGlassApprove;
+        SeeBreakGlass = CrossTenant | BreakGlassApprove;
+        ManageOrg = OrgManage;
     }
 }
 

@@ -87,8 +87,8 @@ impl<'a> Entry<'a> {
              made AS (
                  INSERT INTO audit_pseudonyms (org_id, actor_id)
                  SELECT $1, $6 WHERE $6 IS NOT NULL AND NOT EXISTS (SELECT FROM known) RETURNING pseudonym)
-             INSERT INTO audit_entries (org_id, id, action, key_id, agent_id, actor, subjects, detail)
-             VALUES ($1, $2, $3, $4, $5, (SELECT * FROM known UNION ALL SELECT * FROM made), $7, $8)",
+             INSERT INTO audit_entries (org_id, id, action, key_id, agent_id, actor, subjects, detail, person, grant_id)
+             VALUES ($1, $2, $3, $4, $5, (SELECT * FROM known UNION ALL SELECT * FROM made), $7, $8, $9, $10)",
         )
         .bind(Uuid::now_v7())
         .bind(self.action)
@@ -97,6 +97,8 @@ impl<'a> Entry<'a> {
         .bind(tenant.actor_id().or(self.actor))
         .bind(self.subjects)
         .bind(self.detail.to_string())
+        .bind(tenant.person())
+        .bind(tenant.grant_id())
         .execute()
         .await?;
         Ok(())

@@ -105,6 +105,7 @@ async fn start(serving: &Serving) -> anyhow::Result<(Stack, Gateway, TcpListener
         pool_size: serving.pool_size.into(),
         redis_url: Some(stack.redis_url()),
         secret_keys: secrets.secret_key.parse()?,
+        access: serving.access(),
     };
     let gateway = serving.gateway(settings, embedder).await?;
 

@@ -16,6 +16,7 @@ pub mod migrate;
 mod org;
 mod reembed;
 mod reembed_rows;
+mod secrets;
 mod serve;
 mod settings;
 mod transport;
@@ -52,6 +53,9 @@ enum Command {
     Audit(audit::Command),
     /// Write out an org, an agent or an end user as JSON Lines
     Export(export::Args),
+    /// Rotate MEMWARD_SECRET_KEYS
+    #[command(subcommand)]
+    Secrets(secrets::Command),
     /// Print the GraphQL schema
     Schema,
 }
@@ -70,6 +74,7 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Import(args) => import::run(args).await,
         Command::Audit(command) => audit::run(command).await,
         Command::Export(args) => export::run(args).await,
+        Command::Secrets(command) => secrets::run(command).await,
         Command::Schema => Ok(std::io::stdout().write_all(crate::graphql::sdl().as_bytes())?),
     }
 }

@@ -10,12 +10,26 @@ use sqlx::Connection;
 use uuid::Uuid;
 
 use super::{migrate::connect_admin, print_record, settings::Database};
-use crate::{access::orgs, tenant::OrgSettings, text::Language};
+use crate::{
+    access::{allowlist, orgs, sign_up::sign_up},
+    tenant::{OPERATORS, OrgSettings, parse_region},
+    text::Language,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make an org, and print its first API key, which has every scope an org may hold
     Create(Create),
+    /// Empty the address list of an org that has locked itself out
+    ClearAllowlist {
+        /// The org's id
+        id: Uuid,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        database: Database,
+    },
     /// List the orgs, oldest first
     List(List),
     /// Erase an org from Postgres and Redis, its keys and audit log included, and print the receipt
@@ -41,6 +55,12 @@ pub struct Create {
     /// The language that its text is stemmed in, or `none`
     #[arg(long, default_value = "english", value_parser = language)]
     language: Language,
+    /// Its home: only gateways in this region will serve it. It cannot be changed [default: none]
+    #[arg(long, env = "MEMWARD_REGION", value_name = "NAME", value_parser = parse_region)]
+    region: Option<String>,
+    /// Your own id for this customer, which never makes a second org
+    #[arg(long, value_name = "ID")]
+    external_id: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -63,22 +83,33 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Erase(args) => erase::erase(args).await,
         Command::Receipts(args) => erase::receipts(args).await,
         Command::RepeatErasures(args) => erase::repeat(args).await,
+        Command::ClearAllowlist { id, json, database } => {
+            let tenancy = database.tenancy().await?;
+            allowlist::set(&tenancy.system(id), &Default::default()).await?;
+            tenancy.close().await;
+            print_record(&json!({"id": id, "allowedCidrs": []}), json)
+        }
         Command::Create(Create {
             name,
             language,
+            region,
+            external_id,
             json,
             database,
         }) => {
             let tenancy = database.tenancy().await?;
-            let key = orgs::create(
-                &tenancy.system(Uuid::new_v4()),
-                &name,
-                &OrgSettings {
-                    language,
-                    ..Default::default()
-                },
-            )
-            .await?;
+            let settings = OrgSettings {
+                language,
+                region,
+                ..Default::default()
+            };
+            let key = match external_id {
+                None => orgs::create(&tenancy.system(Uuid::new_v4()), &name, &settings).await?,
+                Some(id) => {
+                    let made = sign_up(&tenancy.system(OPERATORS), &id, &name, &settings).await?;
+                    made.key.ok_or_else(|| anyhow::anyhow!("org {} already has this external id; `memward key create` makes it another key", made.org))?
+                }
+            };
             tenancy.close().await;
             print_record(
                 &json!({"id": key.org, "name": name, "apiKey": key.reveal()}),

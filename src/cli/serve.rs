@@ -15,7 +15,12 @@ use super::{
     settings::Embedding,
     transport::Connections,
 };
-use crate::{embed::Embedder, gateway::Gateway, http::Listener, tenant::TenancySettings};
+use crate::{
+    embed::Embedder,
+    gateway::Gateway,
+    http::Listener,
+    tenant::{AccessSettings, KeyHash, TenancySettings, parse_region},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,6 +74,12 @@ pub struct Serving {
     /// The most connections to Postgres; one org gets at most half
     #[arg(long, env = "MEMWARD_POOL_SIZE", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     pub pool_size: u16,
+    /// Where this gateway runs; it serves an org with a home region only if that is this one
+    #[arg(long, env = "MEMWARD_REGION", value_name = "NAME", value_parser = parse_region)]
+    region: Option<String>,
+    /// How new API keys are hashed
+    #[arg(long, env = "MEMWARD_KEY_HASH", value_enum, default_value_t)]
+    key_hash: KeyHash,
     #[command(flatten)]
     pub embedding: Embedding,
     #[command(flatten)]
@@ -87,6 +98,13 @@ impl Serving {
         let mut gateway = Gateway::open(stores, embedder, self.presidio.analyzer()?).await?;
         gateway.http.cors_origins.clone_from(&self.cors_origins);
         Ok(gateway)
+    }
+
+    pub fn access(&self) -> AccessSettings {
+        AccessSettings {
+            region: self.region.clone(),
+            key_hash: self.key_hash,
+        }
     }
 }
 
@@ -112,6 +130,7 @@ pub async fn run(
             )?
             .parse()?,
         pool_size: serving.pool_size.into(),
+        access: serving.access(),
     };
     let gateway = serving
         .gateway(settings, serving.embedding.embedder().await?)

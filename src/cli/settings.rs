@@ -10,7 +10,7 @@ use crate::{
     embed::{Embedder, ModelInfo, RemoteSettings},
     migrations,
     pii::Analyzer,
-    tenant::{SecretKeys, Tenancy, TenancySettings},
+    tenant::{AccessSettings, KeyHash, SecretKeys, Tenancy, TenancySettings},
 };
 
 /// Where an operator's command finds the database.
@@ -33,6 +33,9 @@ pub struct Database {
         value_name = "URL"
     )]
     pub database_url: Option<String>,
+    /// How new API keys are hashed
+    #[arg(long, env = "MEMWARD_KEY_HASH", value_enum, default_value_t)]
+    key_hash: KeyHash,
 }
 
 impl Database {
@@ -70,6 +73,10 @@ impl Database {
             pool_size: 1,
             redis_url,
             secret_keys,
+            access: AccessSettings {
+                region: None,
+                key_hash: self.key_hash,
+            },
         };
         let tenancy = Tenancy::open(settings, Arc::default()).await?;
         migrations::check_applied(&tenancy.inspect().await?.migrations)?;

@@ -12,15 +12,19 @@ mod errors;
 mod events;
 mod feedback;
 mod filter;
+mod keys;
 mod memories;
 mod memory;
 mod node;
+mod operators;
 mod privacy;
 mod review;
 mod root;
 mod scalars;
+pub mod scopes;
 mod search;
 mod stats;
+mod tokens;
 mod transfer;
 mod viewer;
 mod writes;
@@ -45,6 +49,8 @@ pub struct Query(
     viewer::ViewerQuery,
     agents::AgentQuery,
     audit::AuditQuery,
+    keys::KeyQuery,
+    operators::OperatorQuery,
     memories::MemoryQuery,
     conflicts::ConflictQuery,
     search::SearchQuery,
@@ -61,6 +67,9 @@ pub struct Query(
 #[derive(MergedObject, Default)]
 pub struct Mutation(
     agents::AgentMutation,
+    keys::KeyMutation,
+    operators::OperatorMutation,
+    tokens::TokenMutation,
     conflicts::ConflictMutation,
     feedback::FeedbackMutation,
     transfer::TransferMutation,
@@ -95,6 +104,7 @@ pub fn page_size(field: &str) -> Option<u32> {
         "conflicts" => page::DEFAULT_SIZE,
         "erasures" => page::DEFAULT_SIZE,
         "quarantinedMemories" => page::DEFAULT_SIZE,
+        "apiKeys" | "breakGlassRequests" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => memories::DEFAULT_TOP,
         "export" | "restore" | "previewRestore" => page::MAX_ITEMS,
         "rememberMany" | "previewWrites" => page::MAX_ITEMS,

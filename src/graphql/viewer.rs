@@ -25,6 +25,8 @@ pub struct Org {
     id: ID,
     /// The name that it was made with.
     name: String,
+    /// Its home region: only gateways there serve it.
+    region: Option<String>,
 }
 
 #[derive(Default)]
@@ -41,6 +43,7 @@ impl ViewerQuery {
             org: Org {
                 id: org.id.into(),
                 name: org.name,
+                region: org.region,
             },
             scopes: view.scopes().names(),
             agent_id: agent.map(Into::into),

@@ -19,7 +19,7 @@ use uuid::Uuid;
 use super::{App, operation::Operation, reply::Reply, socket};
 use crate::{
     error::{Code, Error, Result},
-    tenant::{ActorId, TenantCtx},
+    tenant::{ActorId, Denied, Peer, TenantCtx},
 };
 
 pub(super) const MAX_BODY_BYTES: usize = 4 << 20;
@@ -76,7 +76,7 @@ impl From<Error> for Refused {
 async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refused> {
     // The credential comes first, so that a stranger's body is never held or parsed.
     let read = async {
-        let tenant = identify(app, &parts.headers).await?;
+        let tenant = identify(app, parts).await?;
         let operation = if parts.method == Method::POST {
             from_body(&parts.headers, &mut body).await?
         } else {
@@ -96,7 +96,22 @@ async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refus
     }
 }
 
-pub(super) async fn identify(app: &App, headers: &HeaderMap) -> Result<TenantCtx> {
+/// The caller behind a request or a socket. The refusal of a known key is recorded.
+pub(super) async fn identify(app: &App, parts: &Parts) -> Result<TenantCtx> {
+    let verified = verify(app, parts).await;
+    if let Err(Denied {
+        error,
+        key: Some((org, key)),
+    }) = &verified
+        && error.code.is_refusal()
+    {
+        app.refusals.record(*org, *key, error).await;
+    }
+    Ok(verified?)
+}
+
+async fn verify(app: &App, parts: &Parts) -> Result<TenantCtx, Denied> {
+    let headers = &parts.headers;
     let bearer = headers
         .get(header::AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -106,11 +121,17 @@ pub(super) async fn identify(app: &App, headers: &HeaderMap) -> Result<TenantCtx
             Code::Unauthenticated
                 .error("send an API key in the header `Authorization: Bearer <key>`")
         })?;
-    let tenant = app.tenancy.authenticate(credential.trim()).await?;
+    let peer = parts.extensions.get::<Peer>().cloned().unwrap_or_default();
+    let tenant = app.tenancy.authenticate(credential.trim(), &peer).await?;
     Span::current()
         .record("org", field::display(tenant.org_id()))
         .record("key_id", tenant.key_id().map(field::display));
 
+    let key = tenant.key_id().map(|key| (tenant.org_id(), key));
+    bind_actor(tenant, headers).map_err(|error| Denied { error, key })
+}
+
+fn bind_actor(tenant: TenantCtx, headers: &HeaderMap) -> Result<TenantCtx> {
     let mut actors = headers.get_all(ACTOR_HEADER).iter();
     match (actors.next(), actors.next()) {
         (None, _) => Ok(tenant),

@@ -12,11 +12,12 @@ use super::{
     operation::{Operation, Transport},
     persisted::Persisted,
     reply::{Outcome, Reply},
+    root_fields::root_fields,
     shape::{self, Checked, Refusal},
     variables,
 };
 use crate::{
-    access::{Caller, Services},
+    access::{Caller, Services, break_glass},
     audit::Refusals,
     error::{Code, Error},
     graphql::{self, Deadline, InexactNumbers, Schema},
@@ -89,6 +90,8 @@ impl Executor {
     }
 
     pub async fn prepare(&self, tenant: TenantCtx, operation: Operation) -> Prepared {
+        // A socket keeps one context, and what the hook said of its last operation is stale.
+        let tenant = tenant.again();
         Prepared {
             request: self.request(&tenant, operation).await,
             tenant,
@@ -203,6 +206,10 @@ impl Executor {
         }
         let mut document = checked.document().clone();
         variables::settle(&mut document, name.as_deref(), &mut variables)?;
+
+        if tenant.grant_id().is_some() {
+            break_glass::record_use(tenant, root_fields(&document, name.as_deref())).await?;
+        }
 
         let mut request = Request::new("")
             .variables(variables)

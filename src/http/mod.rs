@@ -7,6 +7,7 @@ mod peer;
 mod persisted;
 mod playground;
 mod reply;
+mod root_fields;
 mod server;
 pub mod shape;
 mod socket;

@@ -8,6 +8,17 @@ use super::random_bytes;
 use crate::error::{Error, Result};
 
 const PREFIX: &str = "mwk_";
+const BCRYPT_COST: u32 = 10;
+
+/// How new keys are hashed. Stored hashes of either kind always verify.
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum KeyHash {
+    /// 19 MiB, two passes, one lane
+    #[default]
+    Argon2id,
+    /// Cost 10
+    Bcrypt,
+}
 
 /// `mwk_`, then in base64url: the org's id, the key's id, a 256-bit secret and a CRC-32 of those.
 #[derive(Clone)]
@@ -58,16 +69,34 @@ impl ApiKey {
         &self.secret
     }
 
-    /// Argon2id with 19 MiB, two passes and one lane. Slow on purpose.
-    pub(super) fn hash(self) -> Result<HashedKey> {
-        let hash = Argon2::default()
-            .hash_password(&self.secret)
-            .map_err(Error::internal)?
-            .to_string();
+    /// Stored beside the hash, so that guesses never reach the slow queue. It leaves 224 bits unknown.
+    pub fn hint(&self) -> i32 {
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &self.secret);
+        i32::from_be_bytes(std::array::from_fn(|at| digest.as_ref()[at]))
+    }
+
+    /// bcrypt reads 72 bytes and, elsewhere, stops at a NUL. The secret alone, in hex, is within both.
+    fn for_bcrypt(&self) -> String {
+        hex::encode(self.secret)
+    }
+
+    /// Slow on purpose.
+    pub(super) fn hash(self, kind: KeyHash) -> Result<HashedKey> {
+        let hash = match kind {
+            KeyHash::Argon2id => Argon2::default()
+                .hash_password(&self.secret)
+                .map_err(Error::internal)?
+                .to_string(),
+            KeyHash::Bcrypt => bcrypt::non_truncating_hash(self.for_bcrypt(), BCRYPT_COST)
+                .map_err(Error::internal)?,
+        };
         Ok(HashedKey { key: self, hash })
     }
 
     pub(super) fn matches(&self, stored: &str) -> bool {
+        if stored.starts_with("$2") {
+            return bcrypt::non_truncating_verify(self.for_bcrypt(), stored).unwrap_or(false);
+        }
         PasswordHash::new(stored).is_ok_and(|hash| {
             Argon2::default()
                 .verify_password(&self.secret, &hash)
@@ -96,8 +125,19 @@ mod tests {
     }
 
     #[test]
+    fn bcrypt_reads_the_secret_to_its_last_bit() {
+        let HashedKey { mut key, hash } =
+            ApiKey::generate(Uuid::nil()).hash(KeyHash::Bcrypt).unwrap();
+        assert!(hash.starts_with("$2b$10$") && key.matches(&hash));
+        key.secret[31] ^= 1;
+        assert!(!key.matches(&hash));
+    }
+
+    #[test]
     fn the_stored_hash_is_argon2id_and_fits_only_its_key() {
-        let HashedKey { key, hash } = ApiKey::generate(Uuid::nil()).hash().unwrap();
+        let HashedKey { key, hash } = ApiKey::generate(Uuid::nil())
+            .hash(KeyHash::default())
+            .unwrap();
         assert!(
             hash.starts_with("$argon2id$v=19$m=19456,t=2,p=1$"),
             "{hash}"

@@ -1,16 +1,20 @@
 //! Who is asking, and the handles that follow from it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, Ordering},
+    },
 };
 
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::{OrgCache, Scopes, Stores, Tx, WriteTx, hook::Mode};
+use super::{Networks, OPERATORS, OrgCache, Peer, Scopes, Stores, Tx, WriteTx, hook::Mode};
 use crate::{
     check,
-    error::{Code, Result},
+    error::{Code, Error, Result},
 };
 
 /// An end user's id: opaque, matched exactly, and never logged, so it has no `Debug`.
@@ -41,6 +45,36 @@ pub struct Binding {
     pub actor: Option<ActorId>,
 }
 
+/// What never changes about a credential, beside its scopes and binding.
+#[derive(Default)]
+pub(super) struct Credential {
+    pub networks: Networks,
+    pub certificate: Option<Vec<u8>>,
+    pub person: Option<String>,
+    pub grant: Option<Uuid>,
+    /// Set for a token. A key's own end is in its row.
+    pub token_expiry: Option<DateTime<Utc>>,
+    /// The second at which this process last noted a use of it.
+    pub noted_at: AtomicI64,
+}
+
+impl Credential {
+    pub fn has_expired(&self) -> bool {
+        self.token_expiry.is_some_and(|end| end <= Utc::now())
+    }
+
+    /// Holds the connection to the credential's own limits.
+    pub fn admit(&self, peer: &Peer) -> Result<()> {
+        let presented = peer.certificate.as_ref().map(<[u8; 32]>::as_slice);
+        if self.certificate.is_some() && self.certificate.as_deref() != presented {
+            return Err(Code::Unauthenticated.error(
+                "this key is bound to a client certificate that the connection did not present",
+            ));
+        }
+        self.networks.admit(peer.ip, "key")
+    }
+}
+
 /// A verified caller inside one org.
 #[derive(Clone)]
 pub struct TenantCtx {
@@ -50,6 +84,10 @@ pub struct TenantCtx {
     pub(super) key: Option<Uuid>,
     pub(super) scopes: Scopes,
     pub(super) binding: Binding,
+    pub(super) credential: Arc<Credential>,
+    pub(super) peer: Peer,
+    /// Whose share of the pool it waits for: its org's, once it is verified.
+    pub(super) queue: Uuid,
     pub(super) confirmed: Arc<AtomicBool>,
 }
 
@@ -61,6 +99,9 @@ impl TenantCtx {
             key: None,
             scopes: Scopes::of_an_org(),
             binding,
+            credential: Arc::default(),
+            peer: Peer::default(),
+            queue: org,
             confirmed: Arc::default(),
         }
     }
@@ -71,6 +112,51 @@ impl TenantCtx {
 
     pub fn key_id(&self) -> Option<Uuid> {
         self.key
+    }
+
+    /// The operator behind this credential.
+    pub fn person(&self) -> Option<&str> {
+        self.credential.person.as_deref()
+    }
+
+    /// The break-glass grant that this caller acts under.
+    pub fn grant_id(&self) -> Option<Uuid> {
+        self.credential.grant
+    }
+
+    /// The address that the request came from.
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.peer.ip.map(|ip| ip.to_canonical())
+    }
+
+    /// The region of the gateway that is serving it.
+    pub fn gateway_region(&self) -> Option<&str> {
+        self.stores.access.region.as_deref()
+    }
+
+    /// The same caller for its next operation, which must pass the hook anew.
+    pub fn again(&self) -> Self {
+        Self {
+            confirmed: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// Lets an operator's use case make an org, or keep a grant's records in one. What it does
+    /// there is logged under the operator's name.
+    pub(crate) fn visit(&self, org: Uuid, grant: Option<Uuid>) -> Result<Self> {
+        if self.org != OPERATORS || (self.key.is_some() && !self.is_confirmed()) {
+            return Err(Error::internal("only a confirmed operator may name an org"));
+        }
+        let credential = Credential {
+            person: self.credential.person.clone(),
+            grant,
+            ..Credential::default()
+        };
+        Ok(Self {
+            credential: Arc::new(credential),
+            ..Self::system(self.stores.clone(), org, Binding::default())
+        })
     }
 
     pub fn scopes(&self) -> Scopes {

@@ -5,23 +5,44 @@ use std::sync::Arc;
 use aws_lc_rs::hmac;
 use quick_cache::sync::Cache;
 use sea_orm::FromQueryResult;
-use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use super::{ActorId, ApiKey, Binding, HashedKey, Scopes, Tenancy, TenantCtx, random_bytes};
+use super::{
+    ActorId, ApiKey, Binding, HashedKey, Networks, Peer, Scopes, Tenancy, TenantCtx,
+    context::Credential,
+    hashing::{self, HashQueue},
+    random_bytes,
+};
 use crate::error::{Code, Error, Result};
 
-/// Each running hash holds 19 MiB.
-const HASHES_AT_ONCE: usize = 2;
-const HASHES_WAITING: usize = 256;
+/// Why a credential was turned away.
+#[derive(Debug)]
+pub struct Denied {
+    pub error: Error,
+    /// The org and the id of the key, if there is such a key.
+    pub key: Option<(Uuid, Uuid)>,
+}
+
+impl From<Error> for Denied {
+    fn from(error: Error) -> Self {
+        Self { error, key: None }
+    }
+}
+
+impl From<Denied> for Error {
+    fn from(denied: Denied) -> Self {
+        denied.error
+    }
+}
 
 /// Checks secrets slowly once, and quickly from then on.
 pub(super) struct Verifier {
     /// Lives and dies with the process, so a remembered digest is of no use elsewhere.
     digest_key: hmac::Key,
     known: Cache<(Uuid, Uuid), Arc<Known>>,
-    running: Arc<Semaphore>,
-    waiting: Semaphore,
+    checking: HashQueue,
+    /// Apart from `checking`, so that an org making keys in bulk delays nobody's first request.
+    minting: HashQueue,
 }
 
 /// What never changes about a key. Whether it is still live is the hook's question.
@@ -29,14 +50,22 @@ struct Known {
     digest: hmac::Tag,
     scopes: Scopes,
     binding: Binding,
+    credential: Arc<Credential>,
 }
 
 #[derive(FromQueryResult)]
 struct KeyRow {
     secret_hash: String,
+    secret_hint: i32,
     scopes: Vec<String>,
     agent_id: Option<Uuid>,
     actor_id: Option<String>,
+    allowed_cidrs: Vec<String>,
+    certificate: Option<Vec<u8>>,
+    person: Option<String>,
+    break_glass: bool,
+    provisional: bool,
+    live: bool,
 }
 
 impl Default for Verifier {
@@ -44,8 +73,8 @@ impl Default for Verifier {
         Self {
             digest_key: hmac::Key::new(hmac::HMAC_SHA256, &random_bytes::<32>()),
             known: Cache::new(100_000),
-            running: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
-            waiting: Semaphore::new(HASHES_WAITING),
+            checking: HashQueue::default(),
+            minting: HashQueue::default(),
         }
     }
 }
@@ -54,96 +83,153 @@ impl Verifier {
     pub(super) fn forget(&self, org: Uuid, key: Uuid) {
         self.known.remove(&(org, key));
     }
-
-    /// Runs slow hashing off the async threads, in a bounded queue.
-    async fn slowly<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T> {
-        let _place = self.waiting.try_acquire().map_err(|_| {
-            Code::RateLimited.error("too many keys are being checked; retry shortly")
-        })?;
-        let turn = self
-            .running
-            .clone()
-            .acquire_owned()
-            .await
-            .map_err(Error::internal)?;
-        let hashing = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            work()
-        });
-        Ok(hashing.await?)
-    }
 }
 
 fn invalid() -> Error {
     Code::Unauthenticated.error("the API key is not valid")
 }
 
+pub(super) fn ended() -> Error {
+    Code::Unauthenticated.error("this credential has been revoked or has expired")
+}
+
+/// The queue that was full is the one that all unverified callers share, and no org's own.
+pub(super) fn as_stranger(error: Error) -> Error {
+    if error.code == Code::RateLimited {
+        hashing::busy()
+    } else {
+        error
+    }
+}
+
 impl Tenancy {
-    /// Verifies a bearer credential. The first transaction confirms that it is still live.
-    pub async fn authenticate(&self, bearer: &str) -> Result<TenantCtx> {
+    /// Verifies an API key or a token, and holds it to its own limits. Each transaction then
+    /// confirms that it is still live, and holds it to its org's.
+    pub async fn authenticate(&self, bearer: &str, peer: &Peer) -> Result<TenantCtx, Denied> {
+        if bearer.contains('.') {
+            return self.verify_token(bearer, peer).await;
+        }
         let key = ApiKey::parse(bearer).ok_or_else(invalid)?;
-        let verifier = &self.0.verifier;
-        // Requests for one key take turns here, so it costs one hash at a time however many come.
-        let known = verifier
-            .known
-            .get_or_insert_async(&(key.org, key.id), Box::pin(self.verify(&key)))
-            .await?;
+        let (verifier, ids) = (&self.0.verifier, (key.org, key.id));
+        let denied = |error| Denied {
+            error,
+            key: Some(ids),
+        };
+        let known = match verifier.known.get(&ids) {
+            Some(known) => known,
+            None => {
+                let row = self.look_up(&key).await?.ok_or_else(invalid)?;
+                Box::pin(self.verify(&key, row)).await.map_err(denied)?
+            }
+        };
         hmac::verify(&verifier.digest_key, key.secret(), known.digest.as_ref())
-            .map_err(|_| invalid())?;
+            .map_err(|_| denied(invalid()))?;
+        known.credential.admit(peer).map_err(denied)?;
         Ok(TenantCtx {
-            stores: self.0.clone(),
-            org: key.org,
             key: Some(key.id),
             scopes: known.scopes,
             binding: known.binding.clone(),
+            credential: known.credential.clone(),
+            peer: peer.clone(),
+            queue: key.org,
+            stores: self.0.clone(),
+            org: key.org,
             confirmed: Arc::default(),
         })
     }
 
-    /// The bootstrap: reads one key's row inside the org that the key names, then lets go of the
-    /// connection before hashing.
-    async fn verify(&self, key: &ApiKey) -> Result<Arc<Known>> {
-        let row: Option<KeyRow> = self
-            .system(key.org)
-            .read()
-            .sql(
-                "SELECT secret_hash, scopes, agent_id, actor_id FROM api_keys
-                 WHERE org_id = $1 AND id = $2 AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())",
-            )
-            .bind(key.id)
-            .one()
-            .await?;
-        let KeyRow {
-            secret_hash,
-            scopes,
-            agent_id,
-            actor_id,
-        } = row.ok_or_else(invalid)?;
-        let (verifier, candidate) = (&self.0.verifier, key.clone());
-        if !verifier
-            .slowly(move || candidate.matches(&secret_hash))
-            .await?
-        {
+    /// The bootstrap: reads one key's row inside the org that the key names.
+    async fn look_up(&self, key: &ApiKey) -> Result<Option<KeyRow>> {
+        let tx = self.stranger(key.org).read();
+        let select = tx.sql(
+            "SELECT secret_hash, secret_hint, scopes, agent_id, actor_id, allowed_cidrs::text[], certificate, person,
+                    break_glass, provisional, revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now()) AS live
+             FROM api_keys WHERE org_id = $1 AND id = $2",
+        );
+        Box::pin(select.bind(key.id).one())
+            .await
+            .map_err(as_stranger)
+    }
+
+    async fn verify(&self, key: &ApiKey, row: KeyRow) -> Result<Arc<Known>> {
+        if row.secret_hint != key.hint() {
             return Err(invalid());
         }
-        Ok(Arc::new(Known {
-            digest: hmac::sign(&verifier.digest_key, key.secret()),
-            scopes: Scopes::stored(&scopes),
-            binding: Binding {
-                agent: agent_id,
-                actor: actor_id.map(ActorId::stored),
-            },
-        }))
+        if !row.live {
+            return Err(ended());
+        }
+        let ceiling = if row.break_glass {
+            Scopes::lendable()
+        } else {
+            Scopes::possible_in(key.org)
+        };
+        let verifier = &self.0.verifier;
+        let slowly = async {
+            let (candidate, hash) = (key.clone(), row.secret_hash);
+            if !verifier
+                .checking
+                .run(move || candidate.matches(&hash))
+                .await?
+            {
+                return Err(invalid());
+            }
+            if row.provisional {
+                self.claim(key).await?;
+            }
+            Ok(Arc::new(Known {
+                digest: hmac::sign(&verifier.digest_key, key.secret()),
+                scopes: Scopes::stored(&row.scopes).within(ceiling),
+                binding: Binding {
+                    agent: row.agent_id,
+                    actor: row.actor_id.map(ActorId::stored),
+                },
+                credential: Arc::new(Credential {
+                    networks: Networks::try_from(row.allowed_cidrs)?,
+                    certificate: row.certificate,
+                    person: row.person,
+                    grant: row.break_glass.then_some(key.id),
+                    ..Credential::default()
+                }),
+            }))
+        };
+        // Requests for one key take turns here, so it costs one hash however many come.
+        verifier
+            .known
+            .get_or_insert_async(&(key.org, key.id), slowly)
+            .await
+    }
+
+    /// Puts a new org in use before its first key does anything, so sign-up gives out no other.
+    async fn claim(&self, key: &ApiKey) -> Result<()> {
+        let tx = self.system(key.org).write();
+        tx.sql("UPDATE api_keys SET provisional = false WHERE org_id = $1 AND id = $2 AND revoked_at IS NULL")
+            .bind(key.id)
+            .execute()
+            .await?;
+        tx.commit().await
+    }
+
+    /// Enters an org for a caller who is not verified yet. All such callers wait in one queue, so
+    /// together they get no more of the pool than one org does, whichever orgs they name.
+    pub(super) fn stranger(&self, org: Uuid) -> TenantCtx {
+        TenantCtx {
+            queue: Uuid::from_u128(1),
+            ..self.system(org)
+        }
     }
 }
 
 impl TenantCtx {
     /// Makes and hashes a key for this org. It opens nothing until its row is stored.
     pub async fn mint_key(&self) -> Result<HashedKey> {
-        let key = ApiKey::generate(self.org);
-        self.stores.verifier.slowly(move || key.hash()).await?
+        let mut key = ApiKey::generate(self.org);
+        // A grant's key has the grant's id, so a second one cannot be stored.
+        key.id = self.grant_id().unwrap_or(key.id);
+        let kind = self.stores.access.key_hash;
+        self.stores
+            .verifier
+            .minting
+            .run(move || key.hash(kind))
+            .await?
     }
 }

@@ -10,10 +10,11 @@ use tokio::time::timeout;
 
 use super::{
     OrgSettings, TenantCtx,
+    credentials::ended,
     failure::{classify, is_fatal, unavailable},
     pool::{Pooled, Slot},
 };
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 
 const REQUEST_STATEMENT_TIMEOUT: Duration = Duration::from_secs(15);
 const SYSTEM_STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -70,18 +71,23 @@ impl Lease {
             .first()
             .and_then(|row| row.try_get(0).ok())
             .ok_or_else(|| Error::internal("the hook gave no answer"))?;
-        let settings = match (stored, tenant.key) {
+        let settings: OrgSettings = match (stored, tenant.key) {
             (Some(json), _) => serde_json::from_str(json)
                 .map_err(|_| Error::internal("an org's settings cannot be read"))?,
             // An org about to be made, or one whose last traces are being swept.
             (None, None) => OrgSettings::default(),
             (None, Some(key)) => {
                 tenant.stores.verifier.forget(tenant.org, key);
-                return Err(
-                    Code::Unauthenticated.error("this credential has been revoked or has expired")
-                );
+                return Err(ended());
             }
         };
+        if tenant.credential.has_expired() {
+            return Err(ended());
+        }
+        if tenant.key.is_some() {
+            settings.admit(tenant)?;
+            tenant.note_use();
+        }
         tenant.confirmed.store(true, Ordering::Relaxed);
         Ok((lease, Arc::new(settings)))
     }

@@ -9,17 +9,22 @@ mod context;
 mod credentials;
 mod failure;
 mod fingerprint;
+mod hashing;
 mod hook;
 mod inspect;
+mod last_use;
+mod networks;
 mod org_secret;
 mod peer;
 mod pool;
 pub mod protection;
+mod reach;
 mod redis;
 mod scope;
 mod secrets;
 mod settings;
 mod sql;
+mod token;
 mod tx;
 
 use std::sync::Arc;
@@ -27,18 +32,21 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 pub use self::{
-    api_key::{ApiKey, HashedKey},
+    api_key::{ApiKey, HashedKey, KeyHash},
     cache::OrgCache,
     context::{ActorId, Binding, TenantCtx},
+    credentials::Denied,
     fingerprint::Fingerprinter,
     inspect::Deployment,
+    networks::Networks,
     org_secret::Purpose,
     peer::Peer,
     pool::connect_options,
+    reach::Reach,
     redis::redis_client,
-    scope::{Scope, Scopes},
+    scope::{OPERATORS, Scope, Scopes},
     secrets::{SecretKeys, random_bytes},
-    settings::OrgSettings,
+    settings::{AccessSettings, OrgSettings, parse_region},
     sql::Sql,
     tx::{Tx, WriteTx},
 };
@@ -52,6 +60,7 @@ pub struct TenancySettings {
     /// Commands that only manage orgs and keys run without it.
     pub redis_url: Option<String>,
     pub secret_keys: SecretKeys,
+    pub access: AccessSettings,
 }
 
 /// Makes [`TenantCtx`]s. Held by the HTTP layer, the background jobs and the command line, and
@@ -67,6 +76,9 @@ struct Stores {
     model: std::sync::OnceLock<crate::embed::ModelInfo>,
     secret_keys: SecretKeys,
     fingerprinters: quick_cache::sync::Cache<Uuid, Fingerprinter>,
+    access: AccessSettings,
+    tokens: token::Tokens,
+    uses: last_use::Uses,
     metrics: Arc<Metrics>,
 }
 
@@ -80,6 +92,9 @@ impl Tenancy {
             model: Default::default(),
             secret_keys: settings.secret_keys,
             fingerprinters: quick_cache::sync::Cache::new(10_000),
+            access: settings.access,
+            tokens: Default::default(),
+            uses: Default::default(),
             metrics,
         })))
     }

@@ -1,6 +1,8 @@
 //! An org's own secrets, which are kept in the database wrapped by `MEMWARD_SECRET_KEYS`.
 
-use super::{Tx, WriteTx, random_bytes};
+use uuid::Uuid;
+
+use super::{SecretKeys, Tx, WriteTx, random_bytes};
 use crate::error::{Code, Error, Result};
 
 /// What a secret is for. An org has one for each.
@@ -9,6 +11,7 @@ use crate::error::{Code, Error, Result};
 pub enum Purpose {
     Fingerprints,
     AuditCheckpoints,
+    Tokens,
 }
 
 impl Tx {
@@ -33,13 +36,24 @@ impl Tx {
             .map_err(|_| Error::internal("an org's secret has the wrong length"))
     }
 
-    /// Ties a wrapped secret to its row, so that it cannot be moved to another org or use.
     fn label(&self, purpose: Purpose) -> String {
-        format!(
-            "secret for {} of org {}",
-            <&str>::from(purpose),
-            self.tenant().org
-        )
+        label(self.tenant().org, purpose.into())
+    }
+}
+
+/// Ties a wrapped secret to its row, so that it cannot be moved to another org or use.
+fn label(org: Uuid, purpose: &str) -> String {
+    format!("secret for {purpose} of org {org}")
+}
+
+impl SecretKeys {
+    /// A row's secret under the current key, or `None` if it is so already.
+    pub fn rewrap(&self, org: Uuid, purpose: &str, wrapped: &[u8]) -> Result<Option<Vec<u8>>> {
+        let label = label(org, purpose);
+        match self.open(&label, wrapped)? {
+            (0, _) => Ok(None),
+            (_, secret) => self.wrap(&label, &secret).map(Some),
+        }
     }
 }
 

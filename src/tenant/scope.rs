@@ -1,8 +1,12 @@
 //! What a credential may do.
 
 use strum::VariantArray;
+use uuid::Uuid;
 
 use crate::error::{Code, Result};
+
+/// The reserved org that holds the operators' keys and requests, and no tenant's data.
+pub const OPERATORS: Uuid = Uuid::max();
 
 /// One permission. `docs/access.md` lists the fields that each opens.
 #[derive(
@@ -35,6 +39,12 @@ pub enum Scope {
     OrgManage,
     #[strum(serialize = "audit:read")]
     AuditRead,
+    #[strum(serialize = "memory:admin:cross_tenant")]
+    CrossTenant,
+    #[strum(serialize = "breakglass:approve")]
+    BreakGlassApprove,
+    #[strum(serialize = "org:provision")]
+    OrgProvision,
 }
 
 impl Scope {
@@ -51,12 +61,45 @@ pub struct Scopes(u32);
 impl Scopes {
     /// Every scope that an org's own key may hold.
     pub fn of_an_org() -> Self {
-        Scope::VARIANTS.iter().copied().collect()
+        Self(Self::from_iter(Scope::VARIANTS.iter().copied()).0 & !Self::of_operators().0)
     }
 
-    /// Reads names that a person gave, refusing any that is unknown.
+    /// Those that only the command line grants, to a named person.
+    pub fn of_operators() -> Self {
+        Self::from_iter([
+            Scope::CrossTenant,
+            Scope::BreakGlassApprove,
+            Scope::OrgProvision,
+        ])
+    }
+
+    /// Every scope that a key of this org may hold.
+    pub fn possible_in(org: Uuid) -> Self {
+        if org == OPERATORS {
+            Self::of_operators()
+        } else {
+            Self::of_an_org()
+        }
+    }
+
+    /// Those that a token or a break-glass grant may hold: none that makes credentials.
+    pub fn lendable() -> Self {
+        Self(Self::of_an_org().0 & !Self::from_iter([Scope::KeyManage, Scope::TokenIssue]).0)
+    }
+
+    /// Those of these that `limit` has too.
+    pub fn within(self, limit: Self) -> Self {
+        Self(self.0 & limit.0)
+    }
+
+    /// Reads names that a person gave for an org's key.
     pub fn parse(names: &[String]) -> Result<Self> {
-        let known = || Self::of_an_org().names().join(", ");
+        Self::of_an_org().pick(names)
+    }
+
+    /// Reads names that a person gave, refusing any that is not among these.
+    pub fn pick(self, names: &[String]) -> Result<Self> {
+        let known = || self.names().join(", ");
         if names.is_empty() {
             return Err(Code::BadInput.error(format!("scopes: give at least one of {}", known())));
         }
@@ -64,9 +107,12 @@ impl Scopes {
             .iter()
             .enumerate()
             .map(|(at, name)| {
-                name.parse::<Scope>().map_err(|_| {
-                    Code::BadInput.error(format!("scopes[{at}]: not one of {}", known()))
-                })
+                name.parse::<Scope>()
+                    .ok()
+                    .filter(|scope| self.contains(*scope))
+                    .ok_or_else(|| {
+                        Code::BadInput.error(format!("scopes[{at}]: not one of {}", known()))
+                    })
             })
             .collect()
     }

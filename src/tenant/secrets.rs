@@ -59,7 +59,12 @@ impl SecretKeys {
 
     /// Decrypts under whichever key fits.
     pub(super) fn unwrap(&self, purpose: &str, wrapped: &[u8]) -> Result<Vec<u8>> {
-        let open = |key: &LessSafeKey| {
+        self.open(purpose, wrapped).map(|(_, plain)| plain)
+    }
+
+    /// As [`Self::unwrap`], with that key's place in the list.
+    pub(super) fn open(&self, purpose: &str, wrapped: &[u8]) -> Result<(usize, Vec<u8>)> {
+        let open = |(at, key): (usize, &LessSafeKey)| {
             let (nonce, sealed) = wrapped.split_first_chunk::<NONCE_LEN>()?;
             let mut sealed = sealed.to_vec();
             let plain = key.open_in_place(
@@ -67,9 +72,9 @@ impl SecretKeys {
                 Aad::from(purpose),
                 &mut sealed,
             );
-            plain.ok().map(|plain| plain.to_vec())
+            plain.ok().map(|plain| (at, plain.to_vec()))
         };
-        self.0.iter().find_map(open).ok_or_else(|| {
+        self.0.iter().enumerate().find_map(open).ok_or_else(|| {
             Error::internal(format_args!("no key in MEMWARD_SECRET_KEYS opens the {purpose}; put the older key back in the list"))
         })
     }

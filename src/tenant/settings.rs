@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{pii::Policy, text::Language};
+use super::{KeyHash, Networks, TenantCtx};
+use crate::{
+    error::{Code, Result},
+    pii::Policy,
+    text::Language,
+};
 
 /// Read afresh by each transaction, so a change holds at once on every replica.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +16,42 @@ pub struct OrgSettings {
     #[serde(with = "language_name")]
     pub language: Language,
     pub pii_policy: Policy,
+    #[serde(skip_serializing_if = "Networks::is_empty")]
+    pub allowed_cidrs: Networks,
+    /// Its home, fixed when it is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+}
+
+impl OrgSettings {
+    /// Holds a caller to the org's allowlist and home region.
+    pub(super) fn admit(&self, caller: &TenantCtx) -> Result<()> {
+        self.allowed_cidrs.admit(caller.peer.ip, "org")?;
+        match self.region.as_deref() {
+            Some(home) if caller.gateway_region() != Some(home) => Err(Code::WrongRegion.error(
+                format!("this org's home region is {home}; send the request to a gateway there"),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A gateway's own part in access control.
+#[derive(Clone, Default)]
+pub struct AccessSettings {
+    pub region: Option<String>,
+    pub key_hash: KeyHash,
+}
+
+/// Checks a region's name. Names are compared exactly, so only one spelling is let in.
+pub fn parse_region(name: &str) -> Result<String> {
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    if (1..=63).contains(&name.len()) && name.bytes().all(is_plain) {
+        Ok(name.into())
+    } else {
+        Err(Code::BadInput
+            .error("region: use 1 to 63 lower-case letters, digits and hyphens, as in eu-west-1"))
+    }
 }
 
 mod language_name {

@@ -82,7 +82,7 @@ impl Tx {
         if state.is_some() {
             return Ok(state);
         }
-        let slot = self.tenant.stores.pool.slot(self.tenant.org).await;
+        let slot = self.tenant.stores.pool.slot(self.tenant.queue).await;
         self.began.get_or_init(Instant::now);
         let (tenant, mode) = (self.tenant.clone(), self.mode);
         detached(async move {

@@ -1,5 +1,6 @@
 //! Drives the real router over real Postgres and Redis, with a database for each test.
 
+mod access;
 mod agents;
 mod audit;
 mod commands;
@@ -16,9 +17,9 @@ mod hydration;
 mod import;
 mod isolation;
 mod life_cycle;
-mod protocol;
-mod privacy;
 mod playground;
+mod privacy;
+mod protocol;
 mod remember;
 mod schema;
 mod search;

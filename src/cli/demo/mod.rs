@@ -23,7 +23,7 @@ use crate::{
         },
     },
     pii::{self, Action},
-    tenant::{ActorId, Binding, OrgSettings, Scopes},
+    tenant::{ActorId, OrgSettings},
 };
 
 /// Days ago, the end user it is private to, category, tag and text.
@@ -62,18 +62,18 @@ impl Sample {
         known_key: Option<String>,
     ) -> Result<String> {
         if let Some(key) = known_key {
-            match gateway.tenancy.authenticate(&key).await {
+            match gateway
+                .tenancy
+                .authenticate(&key, &Default::default())
+                .await
+                .map_err(|denied| denied.error)
+            {
                 Err(error) if error.code == Code::Unauthenticated => {}
                 checked => return checked.map(|_| key),
             }
         }
         let caller = gateway.system(org);
-        let replacement = NewKey {
-            name: "dev key".into(),
-            scopes: Scopes::of_an_org(),
-            binding: Binding::default(),
-        };
-        let key = match keys::create(&caller.tenant, &replacement).await {
+        let key = match keys::create(&caller.tenant, &NewKey::full("dev key")).await {
             Err(error) if error.code == Code::NotFound => {
                 // One category is held for review, so that the queue has something to show.
                 let mut settings = OrgSettings::default();
@@ -81,7 +81,7 @@ impl Sample {
                 settings.pii_policy.actions.insert(held, Action::Quarantine);
                 orgs::create(&caller.tenant, self.org, &settings).await?
             }
-            made => made?,
+            made => made?.secret,
         };
         let manager = Permit::<can::ManageAgents>::check(caller.clone())?;
         let writer = Permit::check(caller)?;

@@ -79,7 +79,7 @@ async fn initialise(
         match receive(socket).await?.0 {
             Incoming::ConnectionInit { payload } => {
                 protocol::add_headers(&mut handshake.headers, &payload.unwrap_or_default())?;
-                let tenant = identify(app, &handshake.headers).await?;
+                let tenant = identify(app, handshake).await?;
                 confirm(app, &tenant).await?;
                 send(app, socket, protocol::bare("connection_ack")).await?;
                 return Ok(tenant);

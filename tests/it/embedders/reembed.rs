@@ -9,6 +9,7 @@ async fn refusal_to_start(app: &App, embedder: Embedder) -> String {
     let settings = TenancySettings {
         database_url: app.database.gateway_url.clone(),
         pool_size: 1,
+        access: Default::default(),
         redis_url: None,
         secret_keys: App::SECRET_KEYS.parse().unwrap(),
     };

@@ -46,7 +46,7 @@ async fn iso_2_2_erasing_an_org_leaves_one_receipt_and_nothing_else() {
         let tenant = app
             .gateway
             .tenancy
-            .authenticate(&scene.org.key)
+            .authenticate(&scene.org.key, &Default::default())
             .await
             .unwrap();
         let bound = tenant

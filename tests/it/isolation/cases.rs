@@ -5,66 +5,73 @@ use crate::support::{App, Client, Value, json, text};
 /// A word that only the victim's data holds.
 pub const MARK: &str = "zanzibar";
 
-/// A root field, the scopes of which it needs one, and an operation that uses it. Operations may
-/// use `$agent`, `$memory` and `$other`, and `...All` for everything about a memory.
-pub type Case = (&'static str, &'static [&'static str], &'static str);
-
-const READ: &[&str] = &["memory:read"];
-const WRITE: &[&str] = &["memory:write"];
-const SEE_AGENTS: &[&str] = &["memory:read", "agent:manage"];
-const AUDIT: &[&str] = &["audit:read"];
-const SEVERAL: &[&str] = &["no one scope is enough"];
-const ERASE: &[&str] = &["memory:erase"];
-const ANY: &[&str] = &[];
+/// A root field and an operation that uses it; its scopes are in `src/graphql/scopes.rs`. Operations
+/// may use the ids that [`Victim::aim`] fills in, and `...All` for everything about a memory.
+pub type Case = (&'static str, &'static str);
 
 /// In an order in which the owner can run them all.
 #[rustfmt::skip]
 pub const CASES: &[Case] = &[
-    ("viewer", ANY, "query { viewer { org { id name } scopes actorId } }"),
-    ("agent", SEE_AGENTS, "query { agent(id: $agent) { name } named: agent(name: \"zanzibar agent\") { id } }"),
-    ("agents", SEE_AGENTS, "query { agents { nodes { id name } } }"),
-    ("actors", READ, "query { actors { nodes { id memoryCount } } }"),
-    ("memory", READ, "query { memory(id: $memory) { ...All } past: memory(id: $memory, asOf: \"2999-01-01T00:00:00Z\") { ...All } }"),
-    ("memories", READ, "query { memories { nodes { ...All } } own: memories(agentId: $agent) { nodes { ...All } } }"),
-    ("stats", READ, "query { stats { byTag { tag } byAgent { count } } own: stats(agentId: $agent) { byTag { tag } } }"),
-    ("node", SEE_AGENTS, "query { node(id: $memory) { ...All } agent: node(id: $agent) { ... on Agent { name } } }"),
-    ("search", READ, "query { search(input: {agentId: $agent, query: \"spice island\"}) { memory { ...All } } }"),
-    ("hotMemories", READ, "query { hotMemories(agentId: $agent) { ...All } }"),
-    ("auditLog", AUDIT, "query { auditLog { nodes { action actorId agentId subjectIds detail } } }"),
-    ("auditLeaves", AUDIT, "query { auditLeaves { data } }"),
-    ("auditCheckpoint", AUDIT, "query { auditCheckpoint { orgId } }"),
-    ("auditInclusionProof", AUDIT, "query { auditInclusionProof(position: 0, size: 1) }"),
-    ("auditConsistencyProof", AUDIT, "query { auditConsistencyProof(from: 1, to: 1) }"),
-    ("verifyAuditLog", AUDIT, "query { verifyAuditLog { intact } }"),
-    ("previewWrites", WRITE, "query { previewWrites(inputs: [{agentId: $agent, content: \"zanzibar is a spice island\"}]) { duplicate } }"),
-    ("conflicts", &["memory:review"], "query { conflicts { nodes { id incoming { id } existing { id } } } }"),
-    ("resolveConflict", &["memory:review"], "mutation { resolveConflict(input: {id: $conflict, resolution: DISMISS}) { incoming { id } } }"),
-    ("feedback", WRITE, "mutation { feedback(input: {memoryId: $memory, helpful: true}) { id } }"),
+    ("viewer", "query { viewer { org { id name } scopes actorId } }"),
+    ("agent", "query { agent(id: $agent) { name } named: agent(name: \"zanzibar agent\") { id } }"),
+    ("agents", "query { agents { nodes { id name } } }"),
+    ("actors", "query { actors { nodes { id memoryCount } } }"),
+    ("memory", "query { memory(id: $memory) { ...All } past: memory(id: $memory, asOf: \"2999-01-01T00:00:00Z\") { ...All } }"),
+    ("memories", "query { memories { nodes { ...All } } own: memories(agentId: $agent) { nodes { ...All } } }"),
+    ("stats", "query { stats { byTag { tag } byAgent { count } } own: stats(agentId: $agent) { byTag { tag } } }"),
+    ("node", "query { node(id: $memory) { ...All } agent: node(id: $agent) { ... on Agent { name } } }"),
+    ("search", "query { search(input: {agentId: $agent, query: \"spice island\"}) { memory { ...All } } }"),
+    ("hotMemories", "query { hotMemories(agentId: $agent) { ...All } }"),
+    ("auditLog", "query { auditLog { nodes { action actorId agentId subjectIds detail } } }"),
+    ("auditLeaves", "query { auditLeaves { data } }"),
+    ("auditCheckpoint", "query { auditCheckpoint { orgId } }"),
+    ("auditInclusionProof", "query { auditInclusionProof(position: 0, size: 1) }"),
+    ("auditConsistencyProof", "query { auditConsistencyProof(from: 1, to: 1) }"),
+    ("verifyAuditLog", "query { verifyAuditLog { intact } }"),
+    ("previewWrites", "query { previewWrites(inputs: [{agentId: $agent, content: \"zanzibar is a spice island\"}]) { duplicate } }"),
+    ("conflicts", "query { conflicts { nodes { id incoming { id } existing { id } } } }"),
+    ("resolveConflict", "mutation { resolveConflict(input: {id: $conflict, resolution: DISMISS}) { incoming { id } } }"),
+    ("feedback", "mutation { feedback(input: {memoryId: $memory, helpful: true}) { id } }"),
     // The cursors start the pass over memories, and the pass over revisions and edges.
-    ("export", &["memory:export"], "query { export(after: \"eyJNZW1vcmllcyI6bnVsbH0\") { records } links: export(after: \"eyJMaW5rcyI6W251bGwsbnVsbF19\") { records } own: export(agentId: $agent) { records } }"),
-    ("previewRestore", SEVERAL, "query { previewRestore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
-    ("restore", SEVERAL, "mutation { restore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
-    ("erasure", ERASE, "query { erasure(id: $erasure) { subject } }"),
-    ("erasures", ERASE, "query { erasures { nodes { id subject } } }"),
-    ("detectPii", ANY, "query { detectPii(text: \"ana@example.com\") { detected } }"),
-    ("redactPii", ANY, "query { redactPii(text: \"ana@example.com\") { text } }"),
-    ("orgPolicy", &["org:manage"], "query { orgPolicy { language pii { email } } }"),
-    ("quarantinedMemories", &["memory:review"], "query { quarantinedMemories { nodes { id content actorId } } }"),
-    ("setPiiPolicy", &["org:manage"], "mutation { setPiiPolicy(input: {iban: REJECT}) { pii { iban } } }"),
-    ("setLanguage", &["org:manage"], "mutation { setLanguage(language: \"english\") { language } }"),
-    ("createAgent", &["agent:manage"], "mutation { createAgent(input: {name: \"another\"}) { id } }"),
-    ("renameAgent", &["agent:manage"], "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
-    ("remember", WRITE, "mutation { remember(input: {agentId: $agent, content: \"planted\"}) { duplicate } }"),
-    ("rememberMany", WRITE, "mutation { rememberMany(inputs: [{agentId: $agent, content: \"also planted\"}]) { duplicate } }"),
-    ("updateMemory", WRITE, "mutation { updateMemory(input: {id: $memory, tags: [\"changed\"]}) { id } }"),
-    ("relate", WRITE, "mutation { relate(input: {sourceId: $other, targetId: $memory, kind: CONTRADICTS}) { kind } }"),
-    ("supersede", WRITE, "mutation { supersede(id: $other, input: {agentId: $agent, content: \"replaced\"}) { duplicate } }"),
-    ("releaseMemory", &["memory:review"], "mutation { releaseMemory(id: $other) { id } }"),
-    ("deleteQuarantinedMemory", &["memory:review"], "mutation { deleteQuarantinedMemory(id: $other) }"),
-    ("forget", &["memory:delete"], "mutation { forget(id: $memory) }"),
+    ("export", "query { export(after: \"eyJNZW1vcmllcyI6bnVsbH0\") { records } links: export(after: \"eyJMaW5rcyI6W251bGwsbnVsbF19\") { records } own: export(agentId: $agent) { records } }"),
+    ("previewRestore", "query { previewRestore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
+    ("restore", "mutation { restore(records: [{version: 1, type: \"relationship\", sourceId: $other, targetId: $memory, sourceAgentId: $agent, targetAgentId: $agent, kind: \"specializes\", createdAt: \"2024-01-01T00:00:00Z\"}]) { outcome } }"),
+    ("erasure", "query { erasure(id: $erasure) { subject } }"),
+    ("erasures", "query { erasures { nodes { id subject } } }"),
+    ("detectPii", "query { detectPii(text: \"ana@example.com\") { detected } }"),
+    ("redactPii", "query { redactPii(text: \"ana@example.com\") { text } }"),
+    ("orgPolicy", "query { orgPolicy { language pii { email } } }"),
+    ("quarantinedMemories", "query { quarantinedMemories { nodes { id content actorId } } }"),
+    ("setPiiPolicy", "mutation { setPiiPolicy(input: {iban: REJECT}) { pii { iban } } }"),
+    ("setLanguage", "mutation { setLanguage(language: \"english\") { language } }"),
+    ("apiKeys", "query { apiKeys { nodes { id name agentId actorId } } }"),
+    ("allowedCidrs", "query { allowedCidrs }"),
+    ("setAllowedCidrs", "mutation { setAllowedCidrs(cidrs: []) }"),
+    ("createApiKey", "mutation { createApiKey(input: {name: \"new\", scopes: [\"key:manage\"], agentId: $agent}) { key { id } } }"),
+    ("rotateApiKey", "mutation { rotateApiKey(id: $key) { key { name actorId } } }"),
+    ("revokeApiKey", "mutation { revokeApiKey(id: $key, descendants: true) }"),
+    ("issueToken", "mutation { issueToken(input: {scopes: [\"memory:read\"], agentId: $agent}) { expiresAt } }"),
+    ("createOrg", "mutation { createOrg(input: {name: \"new\", externalId: \"new\"}) { created } }"),
+    ("requestBreakGlass", "mutation { requestBreakGlass(input: {orgId: $org, scopes: [\"memory:read\"], reason: \"why\"}) { status } }"),
+    ("breakGlassRequest", "query { breakGlassRequest(id: $key) { orgId } }"),
+    ("breakGlassRequests", "query { breakGlassRequests { nodes { orgId reason } } }"),
+    ("approveBreakGlass", "mutation { approveBreakGlass(id: $key) { status } }"),
+    ("redeemBreakGlass", "mutation { redeemBreakGlass(id: $key) { secret } }"),
+    ("revokeBreakGlass", "mutation { revokeBreakGlass(id: $key) { status } }"),
+    ("eraseOrg", "mutation { eraseOrg(confirmName: \"zanzibar org\") { kind } }"),
+    ("createAgent", "mutation { createAgent(input: {name: \"another\"}) { id } }"),
+    ("renameAgent", "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
+    ("remember", "mutation { remember(input: {agentId: $agent, content: \"planted\"}) { duplicate } }"),
+    ("rememberMany", "mutation { rememberMany(inputs: [{agentId: $agent, content: \"also planted\"}]) { duplicate } }"),
+    ("updateMemory", "mutation { updateMemory(input: {id: $memory, tags: [\"changed\"]}) { id } }"),
+    ("relate", "mutation { relate(input: {sourceId: $other, targetId: $memory, kind: CONTRADICTS}) { kind } }"),
+    ("supersede", "mutation { supersede(id: $other, input: {agentId: $agent, content: \"replaced\"}) { duplicate } }"),
+    ("releaseMemory", "mutation { releaseMemory(id: $other) { id } }"),
+    ("deleteQuarantinedMemory", "mutation { deleteQuarantinedMemory(id: $other) }"),
+    ("forget", "mutation { forget(id: $memory) }"),
     // These leave nothing for a later case to work on.
-    ("eraseActor", ERASE, "mutation { eraseActor(actorId: \"zanzibar user\") { memoriesErased } }"),
-    ("eraseAgent", ERASE, "mutation { eraseAgent(agentId: $agent) { memoriesErased } }"),
+    ("eraseActor", "mutation { eraseActor(actorId: \"zanzibar user\") { memoriesErased } }"),
+    ("eraseAgent", "mutation { eraseAgent(agentId: $agent) { memoriesErased } }"),
 ];
 
 const ALL: &str =
@@ -79,6 +86,8 @@ pub struct Victim {
     pub other: String,
     /// The id of a receipt.
     pub erasure: String,
+    /// The id of a key that is bound to the agent and the end user.
+    pub key: String,
 }
 
 impl Victim {
@@ -101,6 +110,13 @@ impl Victim {
             .remember_with(&agent, private("zanzibar grows cloves"))
             .await;
         owner.relate(&memory, &other).await.data();
+        let key = app
+            .key(&owner, &["memory:read"], Some(&agent), Some(Self::ACTOR))
+            .await;
+        let key = memward::tenant::ApiKey::parse(&key.key)
+            .unwrap()
+            .id
+            .to_string();
         app.catch_up().await;
         // The escalation takes the id of its incoming memory.
         app.sql(&format!(
@@ -119,6 +135,7 @@ impl Victim {
             agent,
             memory,
             other,
+            key,
         }
     }
 
@@ -128,6 +145,8 @@ impl Victim {
             ("$agent", &self.agent),
             ("$memory", &self.memory),
             ("$other", &self.other),
+            ("$key", &self.key),
+            ("$org", &self.owner.org.to_string()),
             ("$conflict", &self.other),
             ("$erasure", &self.erasure),
         ];

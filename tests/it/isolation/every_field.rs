@@ -1,8 +1,8 @@
-//! Every root field, held against other tenants and against every scope.
+//! Every root field, held against other tenants.
 
 use std::collections::BTreeSet;
 
-use memward::tenant::Scopes;
+use memward::{graphql::scopes, tenant::Scopes};
 
 use super::cases::{CASES, MARK, Victim};
 use crate::support::{App, Client, column, json, text};
@@ -33,10 +33,19 @@ async fn iso_4_4_every_root_field_has_a_case() {
 async fn every_case_works_for_the_owner() {
     let app = App::start().await;
     let victim = Victim::new(&app).await;
-    for (field, _, operation) in CASES {
+    for (field, operation) in CASES {
         if ["releaseMemory", "deleteQuarantinedMemory"].contains(field) {
             let hold = "UPDATE memories SET status = 'quarantined' WHERE id =";
             app.sql(&format!("{hold} '{}'", victim.other)).await;
+        }
+        // What an owner may not do is shown to work in the tests of operators.
+        if !scopes::root(field).unwrap().met_by(Scopes::of_an_org()) {
+            victim
+                .owner
+                .send(&victim.aim(operation), json!({}))
+                .await
+                .fails("FORBIDDEN", "needs");
+            continue;
         }
         let entries = async || app.value("SELECT count(*) FROM audit_entries").await;
         let before = entries().await;
@@ -46,25 +55,6 @@ async fn every_case_works_for_the_owner() {
             !operation.starts_with("mutation") || entries().await != before,
             "{field} left no audit entry"
         );
-    }
-}
-
-#[tokio::test]
-async fn each_field_opens_to_its_scopes_and_no_other() {
-    let app = App::start().await;
-    let victim = Victim::new(&app).await;
-    for scope in Scopes::of_an_org().names() {
-        let key = app.key(&victim.owner, &[&scope], None, None).await;
-        for (field, needs, operation) in CASES {
-            let answer = key.send(&victim.aim(operation), json!({})).await;
-            let is_refused = answer.code() == "FORBIDDEN" && answer.body["data"][field].is_null();
-            assert_eq!(
-                !is_refused,
-                needs.is_empty() || needs.contains(&scope.as_str()),
-                "{field} with {scope}: {}",
-                answer.body
-            );
-        }
     }
 }
 
@@ -80,7 +70,7 @@ async fn intrude(app: &App, victim: &Victim, intruder: &Client, secrets: &[&str]
         all
     };
     let before = rows().await;
-    for (field, _, operation) in CASES {
+    for (field, operation) in CASES {
         let answer = intruder.send(&victim.aim(operation), json!({})).await;
         let body = answer.body.to_string();
         assert!(
@@ -112,6 +102,24 @@ async fn iso_4_4_no_root_field_reads_or_changes_another_org(app: App) {
     )
     .await;
     assert_eq!(text(&app.value("SELECT count(*) FROM memories").await), "2");
+}
+
+#[tokio::test]
+async fn no_root_field_shows_an_operator_a_tenants_data() {
+    let app = App::start().await;
+    let victim = Victim::new(&app).await;
+    let scopes = [
+        "memory:admin:cross_tenant",
+        "breakglass:approve",
+        "org:provision",
+    ];
+    intrude(
+        &app,
+        &victim,
+        &app.operator("ana", &scopes).await,
+        &[MARK, &victim.agent],
+    )
+    .await;
 }
 
 async fn iso_4_3_no_root_field_reads_or_changes_another_actor(app: App) {

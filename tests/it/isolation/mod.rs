@@ -29,4 +29,5 @@ mod escalations;
 mod every_field;
 mod model;
 mod orgs;
+mod scopes;
 mod withheld;

@@ -4,11 +4,13 @@ use axum::Router;
 use memward::{
     access::{
         keys::{self, NewKey},
-        orgs,
+        operators, orgs,
     },
     embed::Embedder,
     gateway::Gateway,
-    tenant::{ActorId, Binding, OrgSettings, Scopes, TenancySettings},
+    tenant::{
+        AccessSettings, ActorId, Binding, OPERATORS, OrgSettings, Reach, Scopes, TenancySettings,
+    },
 };
 use redis::{AsyncCommands, aio::MultiplexedConnection};
 use serde_json::Value;
@@ -36,6 +38,8 @@ pub struct Options {
     pub embedder: Option<Embedder>,
     pub analyzer: memward::pii::Analyzer,
     pub http: memward::http::Settings,
+    pub access: AccessSettings,
+    pub secret_keys: Option<String>,
 }
 
 /// Background jobs run only when a test asks, so that it can look between the steps.
@@ -76,7 +80,13 @@ impl App {
                     .redis_url
                     .unwrap_or_else(|| database.redis_url.clone()),
             ),
-            secret_keys: Self::SECRET_KEYS.parse().unwrap(),
+            secret_keys: options
+                .secret_keys
+                .as_deref()
+                .unwrap_or(Self::SECRET_KEYS)
+                .parse()
+                .unwrap(),
+            access: options.access,
         };
         // The gateway's errors show beside a failing test. Only the first call takes effect.
         let _ = tracing_subscriber::fmt()
@@ -134,14 +144,17 @@ impl App {
         let names: Vec<String> = scopes.iter().map(|&scope| scope.into()).collect();
         let new = NewKey {
             name: "test".into(),
-            scopes: if scopes.is_empty() {
-                Scopes::of_an_org()
-            } else {
-                Scopes::parse(&names).unwrap()
-            },
-            binding: Binding {
-                agent: agent.map(|id| id.parse().unwrap()),
-                actor: actor.map(|id| ActorId::parse("actor", id).unwrap()),
+            reach: Reach {
+                scopes: if scopes.is_empty() {
+                    Scopes::of_an_org()
+                } else {
+                    Scopes::parse(&names).unwrap()
+                },
+                binding: Binding {
+                    agent: agent.map(|id| id.parse().unwrap()),
+                    actor: actor.map(|id| ActorId::parse("actor", id).unwrap()),
+                },
+                ..Reach::default()
             },
         };
         self.client(
@@ -149,8 +162,21 @@ impl App {
             &keys::create(&self.gateway.tenancy.system(of.org), &new)
                 .await
                 .unwrap()
+                .secret
                 .reveal(),
         )
+    }
+
+    /// An operator's key for `person`.
+    pub async fn operator(&self, person: &str, scopes: &[&str]) -> Client {
+        let names: Vec<String> = scopes.iter().map(|&scope| scope.into()).collect();
+        let new = NewKey {
+            name: "test".into(),
+            reach: Reach::of(Scopes::of_operators().pick(&names).unwrap()),
+        };
+        let made =
+            operators::create_key(&self.gateway.tenancy.system(OPERATORS), person, &new).await;
+        self.client(OPERATORS, &made.unwrap().secret.reveal())
     }
 
     /// A caller of this gateway with any credential.
@@ -160,6 +186,7 @@ impl App {
             org,
             key: key.into(),
             headers: Vec::new(),
+            peer: None,
         }
     }
 

@@ -17,6 +17,8 @@ pub struct Client {
     pub org: Uuid,
     pub key: String,
     pub(super) headers: Vec<(&'static str, String)>,
+    /// What the connection would say of this caller.
+    pub peer: Option<memward::tenant::Peer>,
 }
 
 #[derive(Debug)]
@@ -82,6 +84,10 @@ impl Client {
         let request = self.headers.iter().fold(request, |request, (name, value)| {
             request.header(*name, value.as_bytes())
         });
+        let request = self
+            .peer
+            .iter()
+            .fold(request, |request, peer| request.extension(peer.clone()));
         let (parts, body) = self
             .router
             .clone()
