@@ -81,11 +81,12 @@ const Editor = memo(function Editor({ agentId }: { agentId: string }) {
  * open with the tabs of the key that was used before.
  */
 function Afresh({ storage, children }: { storage: Storage; children: ReactNode }) {
-  const setVisiblePlugin = usePluginStore((store) => store.setVisiblePlugin);
+  const plugins = usePluginStore();
   const [ready, setReady] = useState(false);
   useEffect(() => {
-    setVisiblePlugin(null);
+    if (ready) return;
+    plugins.setVisiblePlugin(null);
     setReady(true);
-  }, [setVisiblePlugin]);
+  }, [plugins, ready]);
   return <StorageContextProvider storage={storage}>{ready && children}</StorageContextProvider>;
 }
