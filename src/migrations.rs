@@ -23,9 +23,9 @@ const FILES: &[(&str, &str)] = files![
     "0009_reembed",
     "0020_audit",
     "0030_erasure",
+    "0040_privacy",
     "0050_operators",
     "0098_expected_protection",
-    "0040_privacy",
     "0099_jobs",
 ];
 

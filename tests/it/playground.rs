@@ -18,6 +18,7 @@ async fn the_page_needs_no_key_and_has_a_strict_policy_with_a_fresh_nonce() {
     let app = App::start().await;
     let url = app.listen().await;
     let mut nonces = Vec::new();
+    let nonce_rule = Regex::new("'nonce-(\\w{32})'").unwrap();
     for path in ["/playground", "/playground/"] {
         let page = get(&url, path).await;
         assert_eq!(page.status(), 200);
@@ -31,7 +32,7 @@ async fn the_page_needs_no_key_and_has_a_strict_policy_with_a_fresh_nonce() {
             assert!(policy.contains(rule), "{policy}");
         }
         assert!(!policy.contains("unsafe"), "{policy}");
-        let nonce = Regex::new("'nonce-(\\w{32})'").unwrap().captures(&policy);
+        let nonce = nonce_rule.captures(&policy);
         let nonce = nonce.unwrap()[1].to_owned();
         let html = page.text().await.unwrap();
         assert!(html.contains(&format!("nonce=\"{nonce}\"")), "{html}");
