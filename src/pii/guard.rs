@@ -1,8 +1,8 @@
 //! The check on every stored text on its way out, whoever wrote it.
 
-use std::{borrow::Cow, ops::Deref};
+use std::ops::Deref;
 
-use super::{Categories, FreeText, Policy, SECOND_TIER, Verdict, redact};
+use super::{Categories, FreeText, Policy, SECOND_TIER, Verdict};
 
 /// A stored row that holds free text.
 pub trait Guarded {
@@ -53,11 +53,5 @@ impl Policy {
         let standing = verdict.approved.iter();
         let standing = standing.filter(|category| self.last_change(*category) <= verdict.edition);
         self.forbidden(private).difference(standing.collect())
-    }
-
-    /// The guard for text that [`Self::admit_note`] let in. Withholding a key over its name would
-    /// hide the key, so what the policy has come to forbid is masked instead.
-    pub fn show_note<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        redact(text, "", self.forbidden(false)).0
     }
 }

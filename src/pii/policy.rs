@@ -119,7 +119,7 @@ impl Policy {
     }
 
     /// Applies the first tier to free text outside a memory, such as a key's name, that arrived in
-    /// `field`. Nobody reviews such text, so what would be quarantined is redacted.
+    /// `field`. Nobody reviews such text, and it never needs personal data, so all else is redacted.
     pub fn admit_note(&self, field: &str, text: &str) -> Result<String> {
         let rejects = self.categories(false, |action| action == Action::Reject);
         refuse(
@@ -129,7 +129,7 @@ impl Policy {
                 .map(|hit| hit.category)
                 .collect(),
         )?;
-        Ok(self.show_note(text).into_owned())
+        Ok(super::redact_pii(text).text)
     }
 
     pub(super) fn categories(&self, private: bool, with: impl Fn(Action) -> bool) -> Categories {

@@ -153,11 +153,7 @@ fn a_note_is_redacted_or_rejected_and_never_quarantined() {
     let admitted = policy
         .admit_note("name", "ana@example.com at 203.0.113.9")
         .unwrap();
-    assert_eq!(admitted, "[REDACTED-email] at 203.0.113.9");
-    assert_eq!(
-        Policy::default().show_note(&admitted),
-        "[REDACTED-email] at [REDACTED-ip_address]"
-    );
+    assert_eq!(admitted, "[REDACTED-email] at [REDACTED-ip_address]");
     let error = policy.admit_note("name", "SSN 536-22-8147").unwrap_err();
     assert_eq!(
         (error.code, &*error.message),

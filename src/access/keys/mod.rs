@@ -14,7 +14,6 @@ use crate::{
     check,
     error::{Code, Error, Result},
     memory::agents,
-    pii::redact_pii,
     tenant::{ActorId, ApiKey, HashedKey, Reach, Scopes, TenantCtx, WriteTx},
 };
 
@@ -90,7 +89,11 @@ pub(super) async fn create_for(
     let tx = tenant.write();
     orgs::current(&tx).await?;
     let new = NewKey {
-        name: redact_pii(&asked.name).text,
+        name: tx
+            .settings()
+            .await?
+            .pii_policy
+            .admit_note("name", &asked.name)?,
         reach: tx.reach().await?.narrow(asked.reach.clone())?,
     };
     if let Some(agent) = new.reach.binding.agent {

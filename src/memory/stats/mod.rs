@@ -12,7 +12,7 @@ pub use self::buckets::Interval;
 use super::{Category, Reader, Status, filter::Filter};
 use crate::{
     error::{Code, Result},
-    pii::{self, FreeText, Guarded, Screened},
+    pii::{self, FreeText, Guarded, Screened, Verdict},
     tenant::Sql,
 };
 
@@ -42,6 +42,8 @@ pub struct Tag {
     text: FreeText,
     /// Whether every memory that has it is private to an actor.
     is_private: bool,
+    /// That of a memory that has it.
+    verdict: Verdict,
 }
 
 impl Tag {
@@ -58,7 +60,15 @@ impl Guarded for Tag {
     fn is_private(&self) -> bool {
         self.is_private
     }
+
+    fn verdict(&self) -> Verdict {
+        self.verdict
+    }
 }
+
+/// A tag, whether all its memories are private, their count, whether any has no verdict, and the
+/// verdicts of the rest.
+type TagRow = (String, bool, i64, bool, Option<Vec<String>>);
 
 /// The memories that are counted.
 pub struct Stats {
@@ -158,7 +168,7 @@ impl Stats {
     pub async fn by_tag(&self, first: usize) -> Result<Vec<(Screened<Tag>, i64)>> {
         let (settings, mut found, mut read) = (self.reader.tx().settings().await?, Vec::new(), 0);
         while found.len() < first {
-            let mut sql = self.over(&self.filter, "m.tags, m.actor_id");
+            let mut sql = self.over(&self.filter, "m.tags, m.actor_id, m.verdict");
             let limit = first.max(read);
             let page = format!(
                 "LIMIT {} OFFSET {}",
@@ -167,23 +177,34 @@ impl Stats {
             );
             // A memory counts once, however often it has the tag.
             sql.push(&format!(
-                "SELECT tag, bool_and(actor_id IS NOT NULL), count(*) FROM counted, unnest(tags) WITH ORDINALITY t (tag, nth)
+                "SELECT tag, bool_and(actor_id IS NOT NULL), count(*), bool_or(verdict IS NULL),
+                        array_agg(DISTINCT verdict::text) FILTER (WHERE verdict IS NOT NULL)
+                 FROM counted, unnest(tags) WITH ORDINALITY t (tag, nth)
                  WHERE array_position(tags, tag) = nth GROUP BY tag ORDER BY 3 DESC, tag COLLATE \"C\" {page}"
             ));
-            let rows: Vec<(String, bool, i64)> = sql.values().await?;
+            let rows: Vec<TagRow> = sql.values().await?;
             let is_last = rows.len() < limit;
             read += rows.len();
-            for (content, is_private, count) in rows {
+            for (content, is_private, count, has_plain, verdicts) in rows {
                 self.reader.spend(content.len())?;
-                let tag = Tag {
-                    text: FreeText {
-                        content,
-                        tags: Vec::new(),
-                        metadata: Default::default(),
-                    },
-                    is_private,
+                let text = FreeText {
+                    content,
+                    tags: Vec::new(),
+                    metadata: Default::default(),
                 };
-                match settings.pii_policy.guard(tag) {
+                // It may be shown if any one of its memories could show it.
+                let others = verdicts
+                    .iter()
+                    .flatten()
+                    .map(|json| Verdict::read(Some(json)));
+                let mut verdicts = has_plain.then(Verdict::default).into_iter().chain(others);
+                match verdicts.find_map(|verdict| {
+                    settings.pii_policy.guard(Tag {
+                        text: text.clone(),
+                        is_private,
+                        verdict,
+                    })
+                }) {
                     Some(tag) => found.push((tag, count)),
                     None => drop(self.reader.caller().services.metrics.pii_reconfirm.inc()),
                 }
