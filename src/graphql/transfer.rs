@@ -94,7 +94,7 @@ impl TransferQuery {
     ) -> Result<Option<Vec<Restored>>> {
         let restorer = ctx.writer()?.restorer()?;
         restorer
-            .preview(read_batch(ctx, records)?)
+            .preview(&ctx.reader()?, read_batch(ctx, records)?)
             .await
             .map(Some)
             .map_err(in_batch)

@@ -16,13 +16,13 @@ use crate::{
     check,
     error::{Code, Error, Result},
     memory::{
-        Status, Writer,
+        Reader, Status, Writer,
         erase::Fence,
         search,
         write::{ATTEMPTS, crunch, kept_changing},
     },
     page::MAX_ITEMS,
-    tenant::{OrgSettings, Scope},
+    tenant::{OrgSettings, Scope, Tx},
 };
 
 /// What restoring one record did, or would do.
@@ -67,9 +67,10 @@ impl Writer {
 
 impl Restorer {
     /// What [`Self::restore`] would do, if what the records refer to had been restored before.
-    pub async fn preview(&self, records: Vec<Value>) -> Result<Vec<Restored>> {
+    pub async fn preview(&self, reader: &Reader, records: Vec<Value>) -> Result<Vec<Restored>> {
         let records = read(records).await?;
-        let (settings, steps) = self.look(&records, Purpose::Preview).await?;
+        let (settings, steps) =
+            look(&*reader.tx().aside().await, &records, Purpose::Preview).await?;
         Ok(report(
             &records,
             &steps,
@@ -89,7 +90,7 @@ impl Restorer {
         };
         let owners: Vec<_> = records.iter().filter_map(owner).collect();
         for _ in 0..ATTEMPTS {
-            let (settings, steps) = self.look(&records, Purpose::Look).await?;
+            let (settings, steps) = look(&tenant.read(), &records, Purpose::Look).await?;
             let mut prepared = prepare(&self.0, &records, &steps, settings.clone()).await?;
             self.embed(&mut prepared).await?;
 
@@ -116,15 +117,6 @@ impl Restorer {
         Err(kept_changing())
     }
 
-    async fn look(
-        &self,
-        records: &[Record],
-        purpose: Purpose,
-    ) -> Result<(Arc<OrgSettings>, Vec<Step>)> {
-        let tx = self.0.tenant.read();
-        Ok((tx.settings().await?, plan(&tx, records, purpose).await?))
-    }
-
     async fn embed(&self, prepared: &mut [Option<Prepared>]) -> Result<()> {
         let findable: Vec<_> = prepared
             .iter_mut()
@@ -146,6 +138,14 @@ impl Restorer {
         }
         Ok(())
     }
+}
+
+async fn look(
+    tx: &Tx,
+    records: &[Record],
+    purpose: Purpose,
+) -> Result<(Arc<OrgSettings>, Vec<Step>)> {
+    Ok((tx.settings().await?, plan(tx, records, purpose).await?))
 }
 
 async fn read(records: Vec<Value>) -> Result<Arc<[Record]>> {
