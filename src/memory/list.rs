@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::{
     Memory, Reader, Shown,
+    agents::Agent,
     filter::Filter,
     model::{COLUMNS, Row},
 };
@@ -27,6 +28,14 @@ impl From<&Memory> for Place {
     }
 }
 
+#[derive(sea_orm::FromQueryResult)]
+struct Listed {
+    #[sea_orm(nested)]
+    row: Row,
+    agent_name: Option<String>,
+    agent_created_at: Option<DateTime<Utc>>,
+}
+
 impl Reader {
     /// One page. Rows that the guard withholds are passed over, so it is full if enough remain.
     pub async fn list(
@@ -44,9 +53,6 @@ impl Reader {
         {
             return Err(Code::BadInput.error("after, before: not a cursor from this list"));
         }
-        if let Some(agent) = agent {
-            self.reach_agent(agent).await?;
-        }
         let (mut rest, mut limit, mut found) = (window.clone(), window.limit(), Vec::new());
         loop {
             let rows = self.read_rows(agent, filter, &rest, limit).await?;
@@ -59,6 +65,9 @@ impl Reader {
             };
             found.extend(shown.into_iter().flatten());
             if is_last || found.len() >= window.limit() {
+                if let Some(agent) = agent {
+                    self.reach_agent(agent).await?;
+                }
                 return Ok(window.page(found));
             }
             *(if window.backwards {
@@ -94,15 +103,42 @@ impl Reader {
             "ORDER BY created_at {direction}, id {direction} LIMIT {}",
             sql.param(limit as i64)
         );
+        // One agent's page brings that agent along, which saves a round trip.
+        let id = sql.param(agent);
+        let of_agent = |column| {
+            format!(
+                "(SELECT {column} FROM agents WHERE org_id = $1 AND id = {id}) AS agent_{column}"
+            )
+        };
+        let columns = format!(
+            "{COLUMNS}, {}, {}",
+            of_agent("name"),
+            of_agent("created_at")
+        );
         let selects: Vec<_> = branches
             .iter()
-            .map(|branch| format!("(SELECT {COLUMNS} {branch}{bounds} {order})"))
+            .map(|branch| format!("(SELECT {columns} {branch}{bounds} {order})"))
             .collect();
         sql.push(&selects.join(" UNION ALL "));
         if selects.len() > 1 {
             sql.push(&order);
         }
-        sql.all().await
+        let rows: Vec<Listed> = sql.all().await?;
+        if let Some(Listed {
+            row,
+            agent_name: Some(name),
+            agent_created_at: Some(created_at),
+        }) = rows.first()
+        {
+            let agent = Agent {
+                org_id: self.caller().tenant.org_id(),
+                id: row.agent_id,
+                name: name.clone(),
+                created_at: *created_at,
+            };
+            self.loaders().agents.prime(agent.id, Some(agent.into()));
+        }
+        Ok(rows.into_iter().map(|listed| listed.row).collect())
     }
 
     /// How many memories the list has in all.
