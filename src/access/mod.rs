@@ -7,6 +7,7 @@ pub mod operators;
 pub mod orgs;
 mod permit;
 pub mod policy;
+pub mod rates;
 pub mod sign_up;
 pub mod tokens;
 

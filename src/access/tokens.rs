@@ -69,7 +69,6 @@ impl Permit<can::IssueTokens> {
                 .map_or(asked, |end| end.min(asked))
                 .trunc_subsecs(0),
         );
-        let text = tx.sign_token(id, scopes, &binding, expires_at).await?;
         Entry::new("token.issue")
             .subjects([id])
             .agent(binding.agent)
@@ -77,6 +76,7 @@ impl Permit<can::IssueTokens> {
             .detail(json!({"scopes": scopes.names(), "expiresAt": expires_at}))
             .record(&tx)
             .await?;
+        let text = tx.sign_token(id, scopes, &binding, expires_at).await?;
         tx.commit().await?;
         Ok(Token { text, expires_at })
     }

@@ -45,7 +45,7 @@ struct Secrets {
 }
 
 pub async fn run(Args { serving }: Args) -> anyhow::Result<()> {
-    serving.logging.start(LevelFilter::WARN, Format::Text);
+    let _traces = serving.logging.start(LevelFilter::WARN, Format::Text)?;
     let stop = stop_signal()?;
     let Some(started) = stop.run_until_cancelled(Box::pin(start(&serving))).await else {
         return Ok(());

@@ -14,11 +14,13 @@ mod key;
 mod logging;
 pub mod migrate;
 mod org;
+mod rate;
 mod reembed;
 mod reembed_rows;
 mod secrets;
 mod serve;
 mod settings;
+mod traces;
 mod transport;
 
 use std::io::Write;

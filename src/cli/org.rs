@@ -30,6 +30,8 @@ pub enum Command {
         #[command(flatten)]
         database: Database,
     },
+    /// Limit the requests a second of an org, or of one of its keys
+    Rate(super::rate::Args),
     /// List the orgs, oldest first
     List(List),
     /// Erase an org from Postgres and Redis, its keys and audit log included, and print the receipt
@@ -79,6 +81,7 @@ fn language(name: &str) -> Result<Language, String> {
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Rate(args) => super::rate::run(args).await,
         Command::List(args) => list(args).await,
         Command::Erase(args) => erase::erase(args).await,
         Command::Receipts(args) => erase::receipts(args).await,

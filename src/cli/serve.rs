@@ -117,7 +117,7 @@ pub async fn run(
         connections,
     }: Args,
 ) -> anyhow::Result<()> {
-    serving.logging.start(LevelFilter::INFO, Format::Json);
+    let _traces = serving.logging.start(LevelFilter::INFO, Format::Json)?;
     let transport = connections.transport().await?;
     let settings = TenancySettings {
         database_url: database_url.context(

@@ -12,8 +12,10 @@ use axum::{
     response::Response,
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use opentelemetry_http::HeaderExtractor;
 use tokio::time::timeout;
 use tracing::{Instrument, Span, field};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use uuid::Uuid;
 
 use super::{App, operation::Operation, reply::Reply, socket};
@@ -34,6 +36,13 @@ pub(super) async fn graphql(State(app): State<Arc<App>>, request: Request) -> Re
         org = field::Empty,
         key_id = field::Empty
     );
+    if request.headers().contains_key("traceparent") {
+        let parent = opentelemetry::global::get_text_map_propagator(|propagator| {
+            propagator.extract(&HeaderExtractor(request.headers()))
+        });
+        // It fails only when tracing is off.
+        let _ = span.set_parent(parent);
+    }
     if socket::is_upgrade(request.headers()) {
         let accepted = span.in_scope(|| socket::accept(&app, request));
         return accepted.unwrap_or_else(|error| {
@@ -77,15 +86,16 @@ async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refus
     // The credential comes first, so that a stranger's body is never held or parsed.
     let read = async {
         let tenant = identify(app, parts).await?;
+        let turn = tenant.take_turn().await?;
         let operation = if parts.method == Method::POST {
             from_body(&parts.headers, &mut body).await?
         } else {
             Operation::from_url(&parts.uri)?
         };
-        Ok((tenant, operation))
+        Ok((tenant, operation, turn))
     };
     match read.await {
-        Ok((tenant, operation)) => {
+        Ok((tenant, operation, _turn)) => {
             let prepared = app.executor.prepare(tenant, operation).await;
             Ok(app.executor.execute(prepared).await)
         }

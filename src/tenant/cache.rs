@@ -101,6 +101,24 @@ impl<'a> OrgCache<'a> {
         self.fill(read_in, &commands).await;
     }
 
+    /// Counts a request of the org, or of one of its keys, in a window that begins with the first.
+    /// Returns the count so far, or `None` without Redis.
+    pub(super) async fn count_request(&self, key: Option<Uuid>, window: Duration) -> Option<u32> {
+        let (counter, mut commands) =
+            (self.key("requests", key.unwrap_or(self.org)), redis::pipe());
+        commands.atomic().incr(&counter, 1);
+        commands
+            .cmd("PEXPIRE")
+            .arg(&counter)
+            .arg(window.as_millis() as u64)
+            .arg("NX")
+            .ignore();
+        self.redis
+            .call(&commands, REQUEST_PATIENCE)
+            .await
+            .map(|(count,)| count)
+    }
+
     async fn fill(&self, read_in: &Tx, commands: &redis::Pipeline) {
         if !commands.is_empty() && read_in.age() < Self::FILL_WINDOW {
             self.redis.call::<()>(commands, REQUEST_PATIENCE).await;

@@ -54,6 +54,8 @@ pub(super) struct Credential {
     pub grant: Option<Uuid>,
     /// Set for a token. A key's own end is in its row.
     pub token_expiry: Option<DateTime<Utc>>,
+    /// Set for a token that is bound to an actor: it lives only as long as this does.
+    pub pseudonym: Option<Uuid>,
     /// The second at which this process last noted a use of it.
     pub noted_at: AtomicI64,
 }

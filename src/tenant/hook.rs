@@ -81,11 +81,13 @@ impl Lease {
                 return Err(ended());
             }
         };
-        if tenant.credential.has_expired() {
+        let outlived_its_actor = tenant.credential.pseudonym.is_some() && reply.len() < 2;
+        if tenant.credential.has_expired() || outlived_its_actor {
             return Err(ended());
         }
         if tenant.key.is_some() {
             settings.admit(tenant)?;
+            tenant.stores.fairness.learn(tenant.org, &settings.rates);
             tenant.note_use();
         }
         tenant.confirmed.store(true, Ordering::Relaxed);
@@ -157,9 +159,12 @@ fn hook(tenant: &TenantCtx, mode: Mode, statement_timeout: Duration) -> String {
         .map_or("NULL".into(), |actor| format!("'{}'", hex::encode(actor)));
     let model = model_check(&tenant.stores, mode != Mode::Read);
     let millis = statement_timeout.as_millis();
+    let actor_check = tenant.credential.pseudonym.map_or_else(String::new, |pseudonym| {
+        format!("; SELECT FROM audit_pseudonyms WHERE org_id = '{org}' AND pseudonym = '{pseudonym}'")
+    });
     format!(
         "BEGIN ISOLATION LEVEL {begin}; SET LOCAL ROLE app_user; \
-         SELECT enter_tenant('{org}', {key}, '{agent}', {actor}, {millis}, '{lock}') FROM {model}{then}"
+         SELECT enter_tenant('{org}', {key}, '{agent}', {actor}, {millis}, '{lock}') FROM {model}{actor_check}{then}"
     )
 }
 

@@ -8,6 +8,7 @@ mod cache;
 mod context;
 mod credentials;
 mod failure;
+mod fairness;
 mod fingerprint;
 mod hashing;
 mod hook;
@@ -36,6 +37,7 @@ pub use self::{
     cache::OrgCache,
     context::{ActorId, Binding, TenantCtx},
     credentials::Denied,
+    fairness::{Rates, Turn},
     fingerprint::Fingerprinter,
     inspect::Deployment,
     networks::Networks,
@@ -71,6 +73,7 @@ pub struct Tenancy(Arc<Stores>);
 struct Stores {
     pool: Arc<Pool>,
     redis: Redis,
+    fairness: fairness::Fairness,
     verifier: Verifier,
     /// The model that this process embeds with, if it embeds at all.
     model: std::sync::OnceLock<crate::embed::ModelInfo>,
@@ -88,6 +91,7 @@ impl Tenancy {
         Ok(Self(Arc::new(Stores {
             pool: Pool::new(connect_options(&settings.database_url)?, settings.pool_size),
             redis: Redis::open(settings.redis_url.as_deref(), metrics.clone()).await?,
+            fairness: Default::default(),
             verifier: Verifier::default(),
             model: Default::default(),
             secret_keys: settings.secret_keys,

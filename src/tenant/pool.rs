@@ -4,9 +4,8 @@
 //! is down. Here a connection comes back only after its transaction is known to have ended.
 
 use std::{
-    collections::HashMap,
     str::FromStr,
-    sync::{Arc, Weak},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -19,7 +18,7 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::failure::unavailable;
+use super::{failure::unavailable, fairness::Shares};
 use crate::error::{Code, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -47,8 +46,7 @@ pub fn connect_options(url: &str) -> anyhow::Result<PgConnectOptions> {
 pub(super) struct Pool {
     options: PgConnectOptions,
     slots: Arc<Semaphore>,
-    share_size: usize,
-    shares: Mutex<HashMap<Uuid, Weak<Semaphore>>>,
+    shares: Shares,
     idle: Mutex<Vec<Pooled>>,
 }
 
@@ -69,8 +67,7 @@ impl Pool {
         Arc::new(Self {
             options,
             slots: Arc::new(Semaphore::new(size)),
-            share_size: (size / 2).max(1),
-            shares: Mutex::default(),
+            shares: Shares::new((size / 2).max(1)),
             idle: Mutex::default(),
         })
     }
@@ -81,7 +78,7 @@ impl Pool {
             Code::RateLimited
                 .error("this org has too many requests waiting for the database; retry shortly")
         };
-        let share = self.share(org);
+        let share = self.shares.of(org);
         if Arc::strong_count(&share) > MAX_QUEUE {
             return Err(busy());
         }
@@ -99,19 +96,6 @@ impl Pool {
             pool: self.clone(),
             _permits: permits,
         })
-    }
-
-    fn share(&self, org: Uuid) -> Arc<Semaphore> {
-        let mut shares = self.shares.lock();
-        if let Some(share) = shares.get(&org).and_then(Weak::upgrade) {
-            return share;
-        }
-        if shares.len() == shares.capacity() {
-            shares.retain(|_, share| share.strong_count() > 0);
-        }
-        let share = Arc::new(Semaphore::new(self.share_size));
-        shares.insert(org, Arc::downgrade(&share));
-        share
     }
 
     /// A connection outside the pool, with the reason if there is none to be had.

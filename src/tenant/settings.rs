@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeyHash, Networks, TenantCtx};
+use super::{KeyHash, Networks, Rates, TenantCtx};
 use crate::{
     error::{Code, Result},
     pii::Policy,
@@ -21,6 +21,8 @@ pub struct OrgSettings {
     /// Its home, fixed when it is made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
+    #[serde(skip_serializing_if = "Rates::is_empty")]
+    pub rates: Rates,
 }
 
 impl OrgSettings {

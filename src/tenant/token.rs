@@ -36,6 +36,9 @@ struct Claims {
     agent: Option<Uuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     actor: Option<String>,
+    /// The actor's pseudonym in the audit log. Erasing the actor deletes it, which ends the token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pseudonym: Option<Uuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     person: Option<String>,
 }
@@ -83,6 +86,7 @@ impl Tenancy {
         let credential = Credential {
             token_expiry: Some(DateTime::from_timestamp(claims.exp, 0).ok_or_else(invalid)?),
             person: claims.person,
+            pseudonym: claims.pseudonym,
             ..Credential::default()
         };
         if credential.has_expired() {
@@ -121,7 +125,8 @@ impl Tenancy {
 }
 
 impl WriteTx {
-    /// Signs a token for this transaction's key. The caller has checked that it is no wider.
+    /// Signs a token for this transaction's key. The caller has checked that it is no wider, and
+    /// has recorded it in the audit log.
     pub(crate) async fn sign_token(
         &self,
         id: Uuid,
@@ -130,7 +135,18 @@ impl WriteTx {
         until: DateTime<Utc>,
     ) -> Result<String> {
         let tenant = self.tenant();
+        let pseudonym = match &binding.actor {
+            Some(actor) => {
+                let select = self.sql("SELECT pseudonym FROM audit_pseudonyms WHERE org_id = $1 AND actor_id = $2 LIMIT 1");
+                let found = select.bind(actor.as_str()).value().await?;
+                Some(found.ok_or_else(|| {
+                    Code::Conflict.error("actorId: this actor was erased just now")
+                })?)
+            }
+            None => None,
+        };
         let claims = Claims {
+            pseudonym,
             iss: ISSUER.into(),
             aud: AUDIENCE.into(),
             sub: tenant

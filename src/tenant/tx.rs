@@ -14,7 +14,7 @@ use sea_orm::{ConnectionTrait, DbBackend, DbErr, ExecResult, QueryResult, Statem
 use sea_query_sqlx::SqlxValues;
 use sqlx::{AssertSqlSafe, PgConnection, Postgres, query::Query};
 use tokio::sync::{Mutex, OwnedMutexGuard};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::{
     OrgSettings, Sql, TenantCtx,
@@ -76,6 +76,20 @@ impl Tx {
         Aside { shared: self, own }
     }
 
+    /// A span for a caller's exchange with Postgres. A statement's text holds no values, which
+    /// travel as parameters. Background work has no request to belong to, and is left out.
+    fn span(&self, name: &'static str, statement: &str) -> Span {
+        if self.tenant.key.is_none() {
+            return Span::none();
+        }
+        tracing::debug_span!(
+            "postgres",
+            otel.name = name,
+            otel.kind = "client",
+            db.query.text = statement
+        )
+    }
+
     /// Takes this transaction's turn, running the hook if nothing has yet.
     async fn enter(&self) -> Result<State> {
         let mut state = self.state.clone().lock_owned().await;
@@ -84,9 +98,11 @@ impl Tx {
         }
         let slot = self.tenant.stores.pool.slot(self.tenant.queue).await;
         self.began.get_or_init(Instant::now);
-        let (tenant, mode) = (self.tenant.clone(), self.mode);
+        let (tenant, mode, span) = (self.tenant.clone(), self.mode, self.span("hook", ""));
         detached(async move {
-            let begun = async { Lease::begin(&tenant, mode, slot?).await }.await;
+            let begun = async { Lease::begin(&tenant, mode, slot?).await }
+                .instrument(span)
+                .await;
             *state = Some(begun.map(|(lease, settings)| Entered { lease, settings }));
             Ok(state)
         })
@@ -95,15 +111,22 @@ impl Tx {
 
     async fn run<T: Send + 'static>(
         &self,
+        span: Span,
         statement: impl for<'c> FnOnce(&'c mut PgConnection) -> BoxFuture<'c, sqlx::Result<T>>
         + Send
         + 'static,
     ) -> Result<T, DbErr> {
         let mut state = self.enter().await.map_err(through_sea_orm)?;
         self.tenant.stores.metrics.statements.inc();
-        detached(async move { entered(&mut state)?.lease.run(statement).await })
-            .await
-            .map_err(through_sea_orm)
+        detached(async move {
+            entered(&mut state)?
+                .lease
+                .run(statement)
+                .instrument(span)
+                .await
+        })
+        .await
+        .map_err(through_sea_orm)
     }
 }
 
@@ -147,9 +170,11 @@ impl ConnectionTrait for Tx {
     }
 
     async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
-        self.run(|connection| query(statement).execute(connection).boxed())
-            .await
-            .map(Into::into)
+        self.run(self.span("sql", &statement.sql), |connection| {
+            query(statement).execute(connection).boxed()
+        })
+        .await
+        .map(Into::into)
     }
 
     /// Prepared all the same, which keeps it to a single statement.
@@ -164,7 +189,9 @@ impl ConnectionTrait for Tx {
 
     async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
         let rows = self
-            .run(|connection| query(statement).fetch_all(connection).boxed())
+            .run(self.span("sql", &statement.sql), |connection| {
+                query(statement).fetch_all(connection).boxed()
+            })
             .await?;
         Ok(rows.into_iter().map(Into::into).collect())
     }
@@ -183,7 +210,7 @@ impl WriteTx {
         let begun = self.0.enter().await?.take();
         let entered = begun
             .ok_or_else(|| Error::internal("a transaction was committed before it began"))??;
-        detached(entered.lease.commit()).await
+        detached(entered.lease.commit().instrument(self.span("commit", ""))).await
     }
 }
 

@@ -205,6 +205,13 @@ impl Task {
     async fn run(self, tenant: TenantCtx, operation: Operation, begun: CancellationToken) {
         let _at_the_latest = begun.clone().drop_guard();
         let (executor, org) = (&self.app.executor, tenant.org_id());
+        let turn = match tenant.take_turn().await {
+            Ok(turn) => turn,
+            Err(error) => {
+                self.deliver(error.into()).await;
+                return;
+            }
+        };
         let prepared = executor.prepare(tenant, operation).await;
         if !prepared.is_subscription() {
             begun.cancel();
@@ -216,6 +223,8 @@ impl Task {
             }
             return;
         }
+        // Subscriptions have a limit of their own.
+        drop(turn);
         match self.app.watchers.watch(org, begun) {
             Ok(wakeups) => {
                 let mut replies = pin!(executor.subscribe(prepared, wakeups));

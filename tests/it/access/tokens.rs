@@ -227,3 +227,22 @@ async fn tokens_fingerprints_and_checkpoints_outlive_a_rolling_change_of_secret(
             .await
     );
 }
+
+#[tokio::test]
+async fn a_token_dies_when_its_actor_is_erased_and_stays_dead() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let token = async |actor: &str| {
+        org.token(json!({"scopes": ["memory:read"], "actorId": actor}))
+            .await
+    };
+    let (ana, bo) = (token("ana").await, token("bo").await);
+    assert!(ana.is_let_in().await);
+    org.ask(
+        "mutation { eraseActor(actorId: \"ana\") { id } }",
+        json!({}),
+    )
+    .await;
+    assert!(token("ana").await.is_let_in().await && bo.is_let_in().await);
+    assert!(!ana.is_let_in().await);
+}
