@@ -1,0 +1,128 @@
+"""A page of memories: memward, PostGraphile and the bare SQL; and hydration with and without Redis."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from corpus import CACHE, Conversation
+from gateway import Caller, Gateway, request, running
+from load import rate
+
+PAGE = "query($a: ID!) { memories(agentId: $a, first: 20) { nodes { id content tags metadata agent { id name } } } }"
+PEER_PAGE = """query($o: UUID!, $a: UUID!) {
+  memories: allMemories(condition: {orgId: $o, agentId: $a, status: "active"}, orderBy: [CREATED_AT_DESC, ROW_ID_DESC], first: 20) {
+    nodes { id: rowId content tags metadata agent: agentByOrgIdAndAgentId { id: rowId name } } } }"""
+BARE = """BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+SET LOCAL ROLE app_user;
+SELECT set_config('app.current_org_id', '{org}', true), set_config('app.agent_id', '*', true), set_config('app.enforce_actor_isolation', 'off', true);
+SELECT m.id, m.content, m.tags, m.metadata, a.id, a.name FROM memories m JOIN agents a ON (a.org_id, a.id) = (m.org_id, m.agent_id)
+  WHERE m.org_id = '{org}' AND m.agent_id = '{agent}' AND m.status = 'active' ORDER BY m.created_at DESC, m.id DESC LIMIT 20;
+COMMIT;
+"""
+ROUNDS, SECONDS = 3, 5
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def against_peers(gateway: Gateway, conversation: Conversation, peers: Path) -> dict[str, float]:
+    org = gateway.org("listing")
+    agent = org.agent("listed")
+    org.store(agent, conversation.turns)
+    # memward's own index is partial on a condition that the peers cannot state.
+    gateway.sql("CREATE INDEX for_peers ON memories (org_id, agent_id, created_at, id)")
+    # PostGraphile would give this function the same field name as the table of agents.
+    gateway.sql("COMMENT ON FUNCTION all_agents IS '@name reaches_all_agents'")
+    gateway.settle()
+
+    folder, port = peers / "postgraphile", free_port()
+    shutil.copytree(Path(__file__).parent / "postgraphile", folder, dirs_exist_ok=True)
+    if not (folder / "node_modules").exists():
+        subprocess.run(["npm", "install", "--loglevel", "error"], cwd=folder, check=True)
+    env = {
+        **os.environ,
+        "DATABASE_URL": gateway.dev["databaseUrl"],
+        "PORT": str(port),
+        "NODE_ENV": "production",
+        "GRAPHILE_ENV": "production",
+    }
+    with running(["node", "server.js"], "listening", cwd=folder, env=env):
+        sides = {
+            "memward": (org, request(PAGE, a=agent)),
+            "postgraphile": (
+                Caller(f"http://127.0.0.1:{port}/graphql", org.org),
+                request(PEER_PAGE, o=org.org, a=agent),
+            ),
+        }
+        ours, theirs = (caller.timed(body)[0] for caller, body in sides.values())
+        if ours != theirs or len(ours["memories"]["nodes"]) != 20:
+            raise RuntimeError("the two sides give different pages")
+        # The first round warms both up, and is not counted.
+        rounds = [
+            {name: rate(*side, SECONDS) for name, side in sides.items()} for _ in range(1 + ROUNDS)
+        ][1:]
+    results = {name: statistics.median(each[name] for each in rounds) for name in sides}
+
+    script = gateway.folder / "bare.sql"
+    script.write_text(BARE.format(org=org.org, agent=agent))
+    pgbench = [
+        str(next(CACHE.glob("servers-*/*/bin/pgbench"))),
+        "-n",
+        "-Mprepared",
+        "-c16",
+        f"-T{SECONDS}",
+        f"-f{script}",
+    ]
+    report = subprocess.run(
+        [*pgbench, gateway.dev["databaseUrl"]], check=True, capture_output=True, text=True
+    ).stdout
+    gateway.sql("DROP INDEX for_peers")
+    return {**results, "pgbench": float(re.findall(r"tps = ([\d.]+)", report)[0])}
+
+
+def hydration(gateway: Gateway, conversation: Conversation) -> dict[str, float]:
+    """Twenty memories by id, from a gateway that has Redis and from one whose Redis never answers."""
+    org = gateway.org("hydration")
+    agent = org.agent("hydrated")
+    org.store(agent, conversation.turns)
+    gateway.settle()
+    ids = [node["id"] for node in org.ask(PAGE, a=agent)["memories"]["nodes"]]
+    body = request(
+        "{"
+        + " ".join(
+            f'm{at}: memory(id: "{id}") {{ content tags metadata }}' for at, id in enumerate(ids)
+        )
+        + "}"
+    )
+    port = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        env = {
+            **os.environ,
+            "MEMWARD_DATABASE_URL": gateway.dev["databaseUrl"],
+            "MEMWARD_REDIS_URL": f"redis://127.0.0.1:{silent.getsockname()[1]}",
+            "MEMWARD_SECRET_KEYS": json.loads((gateway.folder / "dev-secrets.json").read_text())[
+                "secretKey"
+            ],
+            "MEMWARD_LOG": "warn",
+        }
+        with running(
+            [str(gateway.binary), "serve", "--listen", f"127.0.0.1:{port}"],
+            "cannot reach Redis",
+            env=env,
+        ):
+            time.sleep(1)
+            without = Caller(f"http://127.0.0.1:{port}/graphql", org.key)
+            if org.timed(body)[0] != without.timed(body)[0]:
+                raise RuntimeError("the answers differ without Redis")
+            return {
+                "with Redis": rate(org, body, SECONDS),
+                "without Redis": rate(without, body, SECONDS),
+            }

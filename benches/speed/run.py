@@ -1,0 +1,91 @@
+"""Measures memward and its peers in turn, on one Postgres, checking the answers as it goes.
+
+    cargo build --release && python3 benches/speed/run.py locomo.json
+
+Needs Linux, wrk and Node 22. The peers are installed on first use.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TARGET = Path(__file__).resolve().parents[2] / "target"
+PACKAGES = [
+    "mem0ai==2.2.1",
+    "psycopg[binary,pool]",
+    "pgvector",
+    "spacy",
+    "onnxruntime",
+    "tokenizers<1",
+    "numpy",
+]
+PARTS = ["list", "search", "hydration", "neighbours", "soak", "growth"]
+
+
+def enter_environment(peers: Path) -> None:
+    """Starts over inside a virtual environment that has the peers."""
+    venv = peers / "venv"
+    if Path(sys.prefix) == venv:
+        return
+    python = str(venv / "bin/python")
+    if not (venv / "complete").exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
+        subprocess.run([python, "-m", "spacy", "download", "en_core_web_sm"], check=True)
+        (venv / "complete").touch()
+    os.execv(python, [python, "-B", *sys.argv])
+
+
+def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
+    """Runs one part on a database of its own."""
+    import corpus
+    import gateway
+    import listing
+    import searching
+    import tenants
+
+    with tempfile.TemporaryDirectory() as folder, gateway.dev(args.binary, Path(folder)) as memward:
+        model, conversations = corpus.load(args.locomo)
+        texts = [turn["content"] for turn in conversations[0].turns]
+
+        def tenant() -> tenants.Tenant:
+            return tenants.Tenant.new(memward, conversations, model)
+
+        match part:
+            case "list":
+                return listing.against_peers(memward, conversations[0], args.peers)
+            case "search":
+                return searching.against_mem0(memward, conversations, model)
+            case "hydration":
+                return listing.hydration(memward, conversations[0])
+            case "neighbours":
+                return tenants.neighbours(memward, tenant(), tenant(), texts)
+            case "soak":
+                return tenants.soak(memward, tenant(), texts, args.minutes)
+            case _:
+                return tenants.growth(memward, tenant())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("locomo", type=Path, help="a file in the layout of LoCoMo's locomo10.json")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--binary", type=Path, default=TARGET / "release/memward")
+    parser.add_argument(
+        "--peers", type=lambda path: Path(path).absolute(), default=TARGET / "peers"
+    )
+    parser.add_argument("--minutes", type=int, default=10, help="the length of the soak")
+    args = parser.parse_args()
+    enter_environment(args.peers)
+    for part in args.only:
+        for name, value in measure(part, args).items():
+            print(f"{part:12}{name:32}{value:12.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
