@@ -1,0 +1,68 @@
+// Runs the examples in the docs against a live gateway.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { readFile, readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { getOperationAST, parse } from "graphql";
+import { createClient } from "graphql-ws";
+import WebSocket from "ws";
+
+import { apiKey, ask, headers, root, url } from "./gateway.js";
+
+const pages = ["README.md", ...(await readdir(join(root, "docs"), { recursive: true })).map((name) => join("docs", name))];
+const examples = [];
+for (const page of pages.filter((name) => name.endsWith(".md"))) {
+  const blocks = (await readFile(join(root, page), "utf8")).matchAll(/^```graphql\n(.*?)^```/gms);
+  examples.push(...[...blocks].map(([, query], at) => ({ name: `${page}, example ${at + 1}`, query })));
+}
+
+async function remember(agentId, content) {
+  const write = "mutation($input: RememberInput!) { remember(input: $input) { memory { id } conflicts { id } } }";
+  return (await ask(write, { input: { agentId, content } })).remember;
+}
+
+/** Fresh values for the variables that examples may use. */
+async function variables() {
+  const made = await ask("mutation($name: String!) { createAgent(input: { name: $name }) { id } }", { name: randomUUID() });
+  const agent = made.createAgent.id;
+  const { memory } = await remember(agent, "lives in Lisbon");
+  const { conflicts } = await remember(agent, "lives in Porto");
+  return { agent, memory: memory.id, conflict: conflicts[0].id };
+}
+
+async function firstEvent(query, values) {
+  const client = createClient({ url: url.replace("http", "ws"), webSocketImpl: WebSocket, connectionParams: headers, retryAttempts: 0 });
+  const events = client.iterate({ query, variables: values });
+  const forget = client.iterate({ query: "mutation($memory: ID!) { forget(id: $memory) }", variables: values });
+  await forget.next();
+  const { value } = await events.next();
+  await events.return();
+  await client.dispose();
+  assert.equal(value.errors, undefined);
+  return value.data;
+}
+
+test("the docs have examples", () => assert.ok(examples.length >= 10));
+
+for (const { name, query } of examples) {
+  test(name, async () => {
+    const run = getOperationAST(parse(query)).operation === "subscription" ? firstEvent : ask;
+    assert.ok(Object.values(await run(query, await variables())).every((value) => value !== null));
+  });
+}
+
+test("the Python agent loop remembers for its own user only", () => {
+  const talk = (user, input) =>
+    execFileSync("python3", [join(root, "docs/guides/agent_loop.py"), "concierge", user], {
+      input,
+      encoding: "utf8",
+      env: { ...process.env, MEMWARD_URL: url, MEMWARD_KEY: apiKey },
+    });
+  const question = "What is the name of my pet?\n";
+  assert.match(talk("usuário-42", `My dog is called Biscuit\n${question}`).split("\n")[1], /Biscuit/);
+  assert.doesNotMatch(talk("user-43", question), /Biscuit/);
+});
