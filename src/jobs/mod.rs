@@ -1,6 +1,10 @@
 //! Background work. Postgres says which orgs have some, and each is entered through the hook.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio_util::sync::CancellationToken;
@@ -8,12 +12,14 @@ use uuid::Uuid;
 
 use crate::{
     access::{Caller, Services},
-    error::Result,
+    error::{Code, Error, Result},
     memory::{erase, reprocess, search, sweep},
     tenant::{Tenancy, TenantCtx, WriteTx},
 };
 
 const TICK: Duration = Duration::from_millis(300);
+/// The pause after a failure that time alone is unlikely to mend, so that it does not flood the log.
+const REST: Duration = Duration::from_secs(30);
 /// Batches of one job that may run at once. Each job has its own, so a slow one delays no other.
 const AT_ONCE: usize = 2;
 
@@ -73,6 +79,7 @@ impl Jobs {
     /// Works until stopped. Orgs take turns, a batch at a time.
     pub async fn run(self, stop: CancellationToken) {
         let (mut waiting, mut running) = (Vec::<(Uuid, Job)>::new(), HashSet::new());
+        let mut resting = HashMap::<(Uuid, Job), Instant>::new();
         let mut batches = FuturesUnordered::new();
         let mut looks = std::pin::pin!(futures::stream::repeat(()).then(|()| async {
             tokio::time::sleep(TICK).await;
@@ -83,13 +90,16 @@ impl Jobs {
             tokio::select! {
                 () = stop.cancelled() => return,
                 Some(due) = looks.next() => {
-                    let known: HashSet<_> = waiting.iter().chain(&running).copied().collect();
+                    resting.retain(|_, since| since.elapsed() < REST);
+                    let known: HashSet<_> = waiting.iter().chain(&running).chain(resting.keys()).copied().collect();
                     waiting.extend(due.into_iter().filter(|work| !known.contains(work)));
                 }
-                Some((work, has_more)) = batches.next() => {
+                Some((work, outcome)) = batches.next() => {
                     running.remove(&work);
-                    if has_more {
-                        waiting.push(work);
+                    match outcome {
+                        Ok(true) => waiting.push(work),
+                        Err(Error { code: Code::Internal, .. }) => drop(resting.insert(work, Instant::now())),
+                        _ => {}
                     }
                 }
             }
@@ -129,13 +139,12 @@ impl Jobs {
             .collect())
     }
 
-    async fn attempt(&self, work @ (org, job): (Uuid, Job)) -> ((Uuid, Job), bool) {
-        let has_more = job.batch(&self.caller(org)).await.unwrap_or_else(|error| {
+    async fn attempt(&self, work @ (org, job): (Uuid, Job)) -> ((Uuid, Job), Result<bool>) {
+        let outcome = job.batch(&self.caller(org)).await.inspect_err(|error| {
             self.services.metrics.job_failures.inc();
             tracing::warn!(%org, ?job, %error, "a background job failed and will be tried again");
-            false
         });
-        (work, has_more)
+        (work, outcome)
     }
 
     fn caller(&self, org: Uuid) -> Caller {
