@@ -7,10 +7,10 @@ use crate::{
     access::Caller,
     embed::Embedding,
     error::Result,
-    memory::{Status, search, write::crunch},
+    memory::{Status, write::crunch},
     pii::{Categories, Findings, Verdict},
     tenant::OrgSettings,
-    text::{Language, Terms},
+    text::{self, Language, Terms},
 };
 
 /// A change to a stored row. It never touches the text.
@@ -33,11 +33,7 @@ impl Finding {
     ) -> Self {
         let memory = &stored.memory;
         Self {
-            terms: Some(search::document_terms(
-                &memory.text.content,
-                memory.observed_at,
-                language,
-            )),
+            terms: Some(text::terms(&memory.text.content, language)),
             // Direct SQL can store a blank text, which a remote embedder would refuse for ever.
             needs_vector: needs_vector && !memory.text.content.trim().is_empty(),
             vector: None,

@@ -26,7 +26,7 @@ use crate::{
     error::{Code, Result},
     page::MAX_ITEMS,
     pii,
-    text::{self, Language, Terms},
+    text::{self, Language},
 };
 
 const MAX_QUERY_BYTES: usize = 32 << 10;
@@ -77,15 +77,6 @@ struct Query<'s> {
     language: Language,
     period: Option<Period>,
     recency: Recency,
-}
-
-/// The terms under which a memory is indexed.
-pub(crate) fn document_terms(
-    content: &str,
-    _observed_at: DateTime<Utc>,
-    language: Language,
-) -> Terms {
-    text::terms(content, language)
 }
 
 impl Search {

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -35,8 +34,6 @@ pub(super) struct Step {
     pub outcome: Outcome,
     /// For an agent: its id in this org.
     pub agent_id: Option<Uuid>,
-    /// For a memory or a revision: the time that its terms are made with.
-    pub observed_at: DateTime<Utc>,
 }
 
 impl From<Outcome> for Step {
@@ -44,7 +41,6 @@ impl From<Outcome> for Step {
         Self {
             outcome,
             agent_id: None,
-            observed_at: DateTime::UNIX_EPOCH,
         }
     }
 }
@@ -66,7 +62,6 @@ struct Known {
     actor_id: Option<String>,
     revision: i32,
     status: String,
-    observed_at: DateTime<Utc>,
 }
 
 /// The rows that a batch refers to, and those that its earlier records add.
@@ -126,7 +121,7 @@ impl Holdings {
         };
         let agents = tx.sql("SELECT id, name FROM agents WHERE org_id = $1 AND (id = ANY($2) OR name = ANY($3))").bind(agents).bind(names);
         let memories = tx
-            .sql(format!("SELECT id, agent_id, actor_id, revision, status, observed_at FROM memories WHERE org_id = $1 AND id = ANY($2) {lock}"))
+            .sql(format!("SELECT id, agent_id, actor_id, revision, status FROM memories WHERE org_id = $1 AND id = ANY($2) {lock}"))
             .bind(memories);
         let revisions = tx
             .sql(
@@ -191,7 +186,6 @@ impl Holdings {
             id,
             agent_id,
             revision,
-            observed_at,
             ..
         } = *memory;
         if let Some(known) = self.memories.get(&id) {
@@ -215,35 +209,27 @@ impl Holdings {
                 actor_id: memory.actor_id.clone(),
                 revision,
                 status,
-                observed_at,
             },
         );
-        Ok(Step {
-            observed_at,
-            ..Outcome::Stored.into()
-        })
+        Ok(Outcome::Stored.into())
     }
 
     /// A revision only fills a gap, and a memory that was written here has none.
     fn revision(&mut self, past: &RevisionRecord) -> Result<Step> {
-        let observed_at = match self.memories.get(&past.memory_id) {
+        match self.memories.get(&past.memory_id) {
             Some(known) if past.revision < known.revision => {
                 known.must_belong_to("memoryId", past.agent_id, &past.actor_id)?;
-                known.observed_at
             }
-            None if self.purpose == Purpose::Preview => past.valid_from,
+            None if self.purpose == Purpose::Preview => {}
             _ => return Ok(Outcome::Orphaned.into()),
-        };
+        }
         let is_new = self.revisions.insert((past.memory_id, past.revision));
-        Ok(Step {
-            observed_at,
-            ..if is_new {
-                Outcome::Stored
-            } else {
-                Outcome::Repeated
-            }
-            .into()
-        })
+        Ok(if is_new {
+            Outcome::Stored
+        } else {
+            Outcome::Repeated
+        }
+        .into())
     }
 
     fn edge(&mut self, edge: &RelationshipRecord) -> Outcome {

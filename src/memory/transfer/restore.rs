@@ -18,11 +18,11 @@ use crate::{
     memory::{
         Reader, Status, Writer,
         erase::Fence,
-        search,
         write::{ATTEMPTS, crunch, kept_changing},
     },
     page::MAX_ITEMS,
     tenant::{OrgSettings, Scope, Tx},
+    text,
 };
 
 /// What restoring one record did, or would do.
@@ -208,17 +208,13 @@ async fn prepare(
         ..error
     })?;
 
-    let steps = steps.to_vec();
     let index = move || {
-        for (item, step) in prepared.iter_mut().zip(steps) {
-            if let Some(item) = item.as_mut().filter(|item| !item.admitted.quarantined) {
-                let content = &item.admitted.text.content;
-                item.terms = Some(search::document_terms(
-                    content,
-                    step.observed_at,
-                    settings.language,
-                ));
-            }
+        for item in prepared
+            .iter_mut()
+            .flatten()
+            .filter(|item| !item.admitted.quarantined)
+        {
+            item.terms = Some(text::terms(&item.admitted.text.content, settings.language));
         }
         prepared
     };

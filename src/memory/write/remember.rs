@@ -23,12 +23,11 @@ use crate::{
         erase::Fence,
         hydrate,
         model::{COLUMNS, Row},
-        search,
     },
     page::MAX_ITEMS,
     pii::Admitted,
     tenant::{Fingerprinter, OrgSettings, Scope, Tx},
-    text::Terms,
+    text::{self, Terms},
 };
 
 /// The result of one write.
@@ -292,8 +291,7 @@ async fn prepare(
         // A vector of the text before redaction would still tell of what was removed.
         let is_unchanged = draft.input.fields.content.as_ref() == Some(content);
         Prepared {
-            terms: is_findable
-                .then(|| search::document_terms(content, draft.observed_at, settings.language)),
+            terms: is_findable.then(|| text::terms(content, settings.language)),
             vector: draft
                 .given_vector
                 .clone()

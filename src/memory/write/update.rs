@@ -20,10 +20,10 @@ use crate::{
     memory::{
         Memory, Shown, Status, Writer, conflicts, hydrate,
         model::{COLUMNS, Row},
-        search,
     },
     pii::{self, Admitted, FreeText, Verdict},
     tenant::{OrgSettings, WriteTx},
+    text,
 };
 
 /// A change to a memory. What is not given stays as it is.
@@ -53,17 +53,8 @@ impl Writer {
             // Only what was given is prepared, so this holds whatever else changes meanwhile.
             let admitted = self.admit_change(&change.fields, &seen, &settings).await?;
             let terms = if change.fields.content.is_some() && !admitted.quarantined {
-                let (content, observed_at, language) = (
-                    admitted.text.content.clone(),
-                    seen.observed_at,
-                    settings.language,
-                );
-                Some(
-                    crunch(content.len(), move || {
-                        search::document_terms(&content, observed_at, language)
-                    })
-                    .await?,
-                )
+                let (content, language) = (admitted.text.content.clone(), settings.language);
+                Some(crunch(content.len(), move || text::terms(&content, language)).await?)
             } else {
                 None
             };
