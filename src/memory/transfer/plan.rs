@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use chrono::Utc;
 use serde::Deserialize;
 use uuid::Uuid;
 
