@@ -5,7 +5,10 @@
 
 use std::{
     str::FromStr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::{Duration, Instant},
 };
 
@@ -14,7 +17,7 @@ use parking_lot::Mutex;
 use sqlx::{ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+    time::{error::Elapsed, timeout},
 };
 use uuid::Uuid;
 
@@ -48,6 +51,10 @@ pub(super) struct Pool {
     slots: Arc<Semaphore>,
     shares: Shares,
     idle: Mutex<Vec<Pooled>>,
+    /// An attempt to connect has timed out, and nothing has been heard from Postgres since.
+    is_silent: AtomicBool,
+    /// Whether a task is waiting for the silence to end.
+    is_watched: AtomicBool,
 }
 
 /// A connection with no transaction, role or setting left on it.
@@ -69,11 +76,16 @@ impl Pool {
             slots: Arc::new(Semaphore::new(size)),
             shares: Shares::new((size / 2).max(1)),
             idle: Mutex::default(),
+            is_silent: AtomicBool::new(false),
+            is_watched: AtomicBool::new(false),
         })
     }
 
     /// Waits first for the org's share and then for the pool, so a flood queues behind itself.
     pub(super) async fn slot(self: &Arc<Self>, org: Uuid) -> Result<Slot> {
+        if self.is_silent.load(SeqCst) && self.idle.lock().is_empty() {
+            return Err(unavailable());
+        }
         let busy = || {
             Code::RateLimited
                 .error("this org has too many requests waiting for the database; retry shortly")
@@ -105,6 +117,29 @@ impl Pool {
             .context("no answer")??)
     }
 
+    /// Leaves the waiting to one task, so that callers are refused at once until Postgres answers.
+    fn fall_silent(self: &Arc<Self>) {
+        self.is_silent.store(true, SeqCst);
+        if self.is_watched.swap(true, SeqCst) {
+            return;
+        }
+        let pool = Arc::downgrade(self);
+        tokio::spawn(async move {
+            while let Some(pool) = pool.upgrade() {
+                // A refusal ends the silence too: callers learn of one without waiting.
+                let Ok(answer) = timeout(CONNECT_TIMEOUT, pool.options.connect()).await else {
+                    continue;
+                };
+                pool.is_watched.store(false, SeqCst);
+                pool.is_silent.store(false, SeqCst);
+                if let Ok(connection) = answer {
+                    let _ = timeout(CONNECT_TIMEOUT, connection.close()).await;
+                }
+                return;
+            }
+        });
+    }
+
     pub(super) async fn close(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
         for pooled in idle {
@@ -121,12 +156,18 @@ impl Slot {
     }
 
     pub(super) async fn connect(&self) -> Result<Pooled> {
+        if self.pool.is_silent.load(SeqCst) {
+            return Err(unavailable());
+        }
         match self.pool.connect().await {
             Ok(connection) => Ok(Pooled {
                 connection,
                 opened: Instant::now(),
             }),
             Err(error) => {
+                if error.is::<Elapsed>() {
+                    self.pool.fall_silent();
+                }
                 tracing::warn!(%error, "cannot connect to Postgres");
                 Err(unavailable())
             }
@@ -139,6 +180,7 @@ impl Slot {
     }
 
     pub(super) async fn give_back(self, pooled: Pooled) {
+        self.pool.is_silent.store(false, SeqCst);
         if pooled.opened.elapsed() < MAX_AGE {
             self.pool.idle.lock().push(pooled);
         } else {
