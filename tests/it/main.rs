@@ -10,6 +10,7 @@ mod embedders;
 mod erasure;
 mod export;
 mod fairness;
+mod faults;
 mod feedback;
 mod filters;
 mod hot;

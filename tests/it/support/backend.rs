@@ -66,7 +66,10 @@ async fn start() -> Backend {
     {
         Err(_) => dev_stack().await,
         Ok("containers") => containers().await,
-        Ok(other) => panic!("MEMWARD_TEST_BACKEND is `containers` or unset, not `{other}`"),
+        Ok("external") => external(),
+        Ok(other) => {
+            panic!("MEMWARD_TEST_BACKEND is `containers`, `external` or unset, not `{other}`")
+        }
     };
     *SERVERS.lock().unwrap() = Some(servers);
     stop_servers_at_exit();
@@ -150,6 +153,16 @@ async fn containers() -> (String, String, Box<dyn Any + Send>) {
     )
 }
 
+/// Servers that somebody else started. The run leaves roles and databases, so it needs a new cluster.
+fn external() -> (String, String, Box<dyn Any + Send>) {
+    let url = |name| std::env::var(name).unwrap_or_else(|_| panic!("`external` needs {name}"));
+    (
+        url("MEMWARD_TEST_POSTGRES_URL"),
+        url("MEMWARD_TEST_REDIS_URL"),
+        Box::new(()),
+    )
+}
+
 /// Statics are never dropped, and the test harness has no hook for the end of a run.
 #[allow(unsafe_code)]
 fn stop_servers_at_exit() {
@@ -216,6 +229,20 @@ impl Database {
             .await
             .create(format!("test_{}", Uuid::new_v4().simple()), "migrated")
             .await
+            .pooled()
+    }
+
+    /// Puts a pooler on the same host, if one is named, before both logins that a gateway may use.
+    fn pooled(mut self) -> Self {
+        if let Ok(port) = std::env::var("MEMWARD_TEST_POOLER_PORT") {
+            let port = port.parse().expect("MEMWARD_TEST_POOLER_PORT is a port");
+            for direct in [&mut self.gateway_url, &mut self.superuser_url] {
+                let mut url = url::Url::parse(direct).unwrap();
+                url.set_port(Some(port)).unwrap();
+                *direct = url.into();
+            }
+        }
+        self
     }
 
     /// A database with nothing in it, not even pgvector.

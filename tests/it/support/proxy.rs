@@ -15,6 +15,8 @@ struct State {
     is_hung: bool,
     /// Lets a connection tell that it was cut, however soon the proxy was restored.
     cuts: u32,
+    /// The server's.
+    port: u16,
 }
 
 /// Stands in front of a server until it is dropped.
@@ -29,16 +31,19 @@ impl Proxy {
     /// `url` is that of the test's Postgres or Redis.
     pub async fn to(url: &str) -> Self {
         let mut url = Url::parse(url).unwrap();
-        let server = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap());
+        let (host, port) = (url.host_str().unwrap().to_owned(), url.port().unwrap());
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port()))
             .unwrap();
-        let (state, watched) = watch::channel(State::default());
+        let (state, watched) = watch::channel(State {
+            port,
+            ..State::default()
+        });
         let accepting = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(relay(client, server.clone(), watched.clone()));
+                connections.spawn(relay(client, host.clone(), watched.clone()));
             }
         });
         Self {
@@ -62,6 +67,12 @@ impl Proxy {
             .send_modify(|state| (state.is_cut, state.is_hung) = (false, true));
     }
 
+    /// Sends new connections to the port in `url`, for a server that has started again elsewhere.
+    pub fn move_to(&self, url: &str) {
+        let port = Url::parse(url).unwrap().port().unwrap();
+        self.state.send_modify(|state| state.port = port);
+    }
+
     /// Ends the outage. What was sent during a hang is delivered late.
     pub fn restore(&self) {
         self.state
@@ -69,10 +80,10 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, server: String, mut state: watch::Receiver<State>) {
-    let cuts = state.borrow().cuts;
+async fn relay(mut client: TcpStream, host: String, mut state: watch::Receiver<State>) {
+    let State { cuts, port, .. } = *state.borrow();
     let mut copying = std::pin::pin!(async move {
-        let mut server = TcpStream::connect(server).await?;
+        let mut server = TcpStream::connect(format!("{host}:{port}")).await?;
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
         copy_bidirectional(&mut client, &mut server).await
