@@ -22,7 +22,7 @@ PACKAGES = [
     "tokenizers<1",
     "numpy",
 ]
-PARTS = ["list", "search", "hydration", "neighbours", "soak", "growth"]
+PARTS = ["list", "search", "hydration", "neighbours", "erasure", "soak", "growth"]
 
 
 def enter_environment(peers: Path) -> None:
@@ -63,6 +63,8 @@ def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
                 return listing.hydration(memward, conversations[0])
             case "neighbours":
                 return tenants.neighbours(memward, tenant(), tenant(), texts)
+            case "erasure":
+                return tenants.erasure(memward, tenant(), tenant())
             case "soak":
                 return tenants.soak(memward, tenant(), texts, args.minutes)
             case _:

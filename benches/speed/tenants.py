@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,6 +112,42 @@ def neighbours(gateway: Gateway, quiet: Tenant, loud: Tenant, texts: list[str]) 
                 ]
                 time.sleep(0.01)
         results[f"p99 ms, {name}"] = statistics.quantiles(millis, n=100)[98]
+    return results
+
+
+def erasure(gateway: Gateway, quiet: Tenant, source: Tenant) -> dict[str, float]:
+    """Erases an end user with 100,000 memories, while the quiet tenant reads pages."""
+    org = gateway.org("erased")
+    own = f"t.org_id = '{source.caller.org}'"
+    for number in range(10):
+        into = f"'{org.org}', '{org.agent(str(number))}', 'leaver'"
+        copy = f"md5({number} || ' ' || n || t.{{}})::uuid"
+        gateway.sql(f"""SET session_replication_role = replica; SET synchronous_commit = off;
+            INSERT INTO memories (org_id, agent_id, actor_id, id, {COPIED})
+                SELECT {into}, {copy.format("id")}, {COPIED} FROM generate_series(1, 10) n, memories t WHERE {own};
+            INSERT INTO memory_terms (org_id, agent_id, actor_id, memory_id, term_count, frequency, term)
+                SELECT {into}, {copy.format("memory_id")}, term_count, frequency, term
+                FROM generate_series(1, 10) n, memory_terms t WHERE {own};
+            INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms)
+                SELECT {into}, 10000, 10000, 10 * sum(term_count) FROM memories t WHERE {own}""")
+    gateway.settle()
+    before = [quiet.caller.timed(quiet.page)[1] for _ in range(500)]
+    erase = request('mutation { eraseActor(actorId: "leaver") { id } }')
+    done = "SELECT memories, extract(epoch FROM cache_cleared_at - started_at) FROM erasures WHERE cache_cleared_at IS NOT NULL"
+    during = []
+    with ThreadPoolExecutor() as pool:
+        # Past the request's deadline the background job carries on, so the receipt is what counts.
+        pool.submit(org.post, erase)
+        while not (receipt := gateway.sql(done)):
+            for _ in range(50):
+                during.append(quiet.caller.timed(quiet.page)[1])
+                time.sleep(0.01)
+    if receipt[0][0] != 100_000:
+        raise RuntimeError("the receipt has the wrong count")
+    results = {"seconds": float(receipt[0][1])}
+    for when, millis in (("before", before), ("during", during)):
+        results[f"median ms {when}"] = statistics.median(millis)
+        results[f"p99 ms {when}"] = statistics.quantiles(millis, n=100)[98]
     return results
 
 
