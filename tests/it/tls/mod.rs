@@ -2,6 +2,7 @@
 
 mod binary;
 mod handshakes;
+mod keys;
 mod pki;
 mod proxies;
 mod slow_clients;
