@@ -1,7 +1,7 @@
 //! Long-term memory for AI agents: many tenants on one Postgres, behind one GraphQL endpoint.
 //!
 //! Modules depend only on those after them in this list: [`cli`], [`gateway`], [`http`],
-//! [`graphql`], [`jobs`], then the use cases in [`memory`] and [`access`], then [`tenant`], which
+//! [`graphql`], [`jobs`], then the use cases in [`memory`], [`access`] and [`audit`], then [`tenant`], which
 //! alone can reach Postgres and Redis. [`pii`], [`embed`] and [`text`] touch no database, and can
 //! be used on their own.
 
