@@ -16,6 +16,7 @@ mod keys;
 mod memories;
 mod memory;
 mod node;
+mod once;
 mod operators;
 mod privacy;
 mod review;
@@ -34,6 +35,7 @@ use async_graphql::{Context, MergedObject, SDLExportOptions};
 use self::root::Root;
 pub use self::{
     errors::{finish_errors, refusal},
+    once::Begun,
     root::Deadline,
     scalars::InexactNumbers,
 };

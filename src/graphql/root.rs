@@ -4,10 +4,14 @@ use std::borrow::Cow;
 
 use async_graphql::{
     ContainerType, Context, ContextSelectionSet, ObjectType, OutputType, Positioned, ServerResult,
-    Value, parser::types::Field, registry::Registry, resolver_utils::resolve_container,
+    Value,
+    parser::types::{Field, OperationType},
+    registry::Registry,
+    resolver_utils::resolve_container,
 };
 use tokio::time::{Instant, timeout_at};
 
+use super::once;
 use crate::error::Code;
 
 /// When a request's unfinished fields are given up.
@@ -21,6 +25,16 @@ pub struct Root<T>(T);
 
 impl<T: ContainerType> ContainerType for Root<T> {
     async fn resolve_field(&self, ctx: &Context<'_>) -> ServerResult<Option<Value>> {
+        let whole;
+        let mut ctx = ctx.clone();
+        if ctx.query_env.operation.node.ty == OperationType::Mutation {
+            // The first value under a key is the one that is kept.
+            let Some(field) = once::claim(&ctx) else {
+                return Ok(Some(Value::Null));
+            };
+            whole = field;
+            ctx.item = &whole;
+        }
         let Deadline(deadline) = *ctx.data_unchecked();
         let late = || {
             let error = Code::LimitExceeded
@@ -28,7 +42,7 @@ impl<T: ContainerType> ContainerType for Root<T> {
             Err(async_graphql::Error::from(error).into_server_error(ctx.item.pos))
         };
         let resolved = if Instant::now() < deadline {
-            timeout_at(deadline, Box::pin(self.0.resolve_field(ctx)))
+            timeout_at(deadline, Box::pin(self.0.resolve_field(&ctx)))
                 .await
                 .unwrap_or_else(|_| late())
         } else {

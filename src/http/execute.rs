@@ -20,7 +20,7 @@ use crate::{
     access::{Caller, Services, break_glass},
     audit::Refusals,
     error::{Code, Error},
-    graphql::{self, Deadline, InexactNumbers, Schema},
+    graphql::{self, Begun, Deadline, InexactNumbers, Schema},
     memory::{Dispatcher, View, events::Wakeups},
     tenant::TenantCtx,
 };
@@ -105,6 +105,7 @@ impl Executor {
             Ok((request, _)) => {
                 let request = request
                     .data(view.clone())
+                    .data(Begun::default())
                     .data(Deadline(Instant::now() + DEADLINE));
                 dispatcher
                     .drive(Box::pin(self.schema.execute(request)))

@@ -269,3 +269,20 @@ async fn the_deepest_query_allowed_runs_and_aliases_cannot_inflate_an_answer_wit
         .await
         .fails("LIMIT_EXCEEDED", "MiB");
 }
+
+#[tokio::test]
+async fn a_mutation_field_that_is_selected_again_runs_once() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let repeated = r#"mutation { createAgent(input: {name: "a"}) { name } ...F ...F }
+        fragment F on Mutation { createAgent(input: {name: "a"}) { memoryCount } }"#;
+    assert_eq!(
+        org.ask(repeated, json!({})).await,
+        json!({"createAgent": {"name": "a", "memoryCount": 0}})
+    );
+    let differing = r#"mutation { createAgent(input: {name: "b"}) { id }
+        ... on Mutation { createAgent(input: {name: "c"}) { id } } }"#;
+    let refused = org.send(differing, json!({})).await;
+    refused.fails("BAD_INPUT", "different aliases");
+    assert_eq!(app.value("SELECT count(*) FROM agents").await, 1);
+}

@@ -1,11 +1,11 @@
 //! Stops at the first pair of fields that cannot be merged.
 //!
 //! The validator reports a conflict once per argument, per repeat of the field and per enclosing
-//! fragment, so a few kilobytes can yield a million errors. This pairs up the same fields as it
-//! does, and therefore leaves it none to report. It runs after the expansion, which has bounded
-//! the recursion.
+//! fragment, so a few kilobytes can yield a million errors. This pairs up every two fields that
+//! it does, and therefore leaves it none to report. It also pairs a bare field with one in a typed
+//! fragment, which the validator overlooks. It runs after the expansion, which has bounded the
+//! recursion.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use async_graphql::{Name, Positioned};
@@ -51,8 +51,8 @@ pub(super) fn check(document: &ExecutableDocument) -> Result<(), Refusal> {
 /// The fields of one selection set and of the fragments directly in it.
 struct Merged<'a> {
     document: &'a ExecutableDocument,
-    /// By type condition and response key.
-    fields: HashMap<(Option<&'a Name>, &'a Name), &'a Positioned<Field>>,
+    /// By response key: the first field under each type condition.
+    fields: HashMap<&'a Name, Vec<(Option<&'a Name>, &'a Positioned<Field>)>>,
     spread: HashSet<&'a Name>,
     steps: &'a mut u64,
 }
@@ -93,35 +93,49 @@ impl<'a> Merged<'a> {
         field: &'a Positioned<Field>,
         on: Option<&'a Name>,
     ) -> Result<(), Refusal> {
-        let key = &field.node.response_key().node;
-        let earlier = match self.fields.entry((on, key)) {
-            Entry::Occupied(entry) => *entry.get(),
-            Entry::Vacant(entry) => {
-                entry.insert(field);
-                return Ok(());
+        let namesakes = self
+            .fields
+            .entry(&field.node.response_key().node)
+            .or_default();
+        limits::MERGE_STEPS.spend(self.steps, namesakes.len().saturating_sub(1) as u64)?;
+        for (other, earlier) in namesakes.iter() {
+            if *other == on || other.is_none() || on.is_none() {
+                compare(earlier, field, self.steps)?;
             }
-        };
-        let (first, second) = (&earlier.node, &field.node);
-        // Each argument is searched for by name, and then compared value by value.
-        let searches = (first.arguments.len() * second.arguments.len()) as u64;
-        limits::MERGE_STEPS.spend(
-            self.steps,
-            searches + Input::of(&first.arguments).literal_bytes / VALUE_BYTES,
-        )?;
-        let same = first.name == second.name
-            && first.arguments.len() == second.arguments.len()
-            && first
-                .arguments
-                .iter()
-                .all(|(name, value)| second.get_argument(&name.node) == Some(value));
-        if same {
-            return Ok(());
         }
-        Err(Refusal::invalid(
-            format!(
-                "two selections named {key} differ in field or arguments: give them different aliases"
-            ),
-            [earlier.pos, field.pos],
-        ))
+        if namesakes.iter().all(|(other, _)| *other != on) {
+            namesakes.push((on, field));
+        }
+        Ok(())
     }
+}
+
+fn compare(
+    earlier: &Positioned<Field>,
+    later: &Positioned<Field>,
+    steps: &mut u64,
+) -> Result<(), Refusal> {
+    let (first, second) = (&earlier.node, &later.node);
+    // Each argument is searched for by name, and then compared value by value.
+    let searches = (first.arguments.len() * second.arguments.len()) as u64;
+    limits::MERGE_STEPS.spend(
+        steps,
+        searches + Input::of(&first.arguments).literal_bytes / VALUE_BYTES,
+    )?;
+    let same = first.name == second.name
+        && first.arguments.len() == second.arguments.len()
+        && first
+            .arguments
+            .iter()
+            .all(|(name, value)| second.get_argument(&name.node) == Some(value));
+    if same {
+        return Ok(());
+    }
+    let key = &first.response_key().node;
+    Err(Refusal::invalid(
+        format!(
+            "two selections named {key} differ in field or arguments: give them different aliases"
+        ),
+        [earlier.pos, later.pos],
+    ))
 }
