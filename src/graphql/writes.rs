@@ -277,7 +277,7 @@ impl WriteMutation {
             .map(|shown| Memory::touched(&ctx.view().later(), shown)))
     }
 
-    /// Stores a memory in place of an active one, which becomes SUPERSEDED and is linked from the new one.
+    /// Stores a memory in place of an active one, which becomes SUPERSEDED and is linked from the new one. Without `memory:read`, the result shows only its id.
     async fn supersede(
         &self,
         ctx: &Context<'_>,
@@ -292,7 +292,12 @@ impl WriteMutation {
             .supersede(scalars::uuid("id", &id)?, input.read(ctx)?)
             .await
             .map_err(errors::alone)?;
-        Ok(Some(RememberResult::new(&ctx.view().later(), result)))
+        // The new memory may have its actor from the old one, which the caller did not send.
+        let view = ctx.view().later();
+        Ok(Some(RememberResult {
+            memory: result.memory.map(|shown| Memory::touched(&view, shown)),
+            report: result.report.into(),
+        }))
     }
 
     /// Adds an edge between two memories. Adding it again changes nothing.

@@ -371,3 +371,17 @@ async fn the_most_confident_label_is_the_category() {
         .await
         .fails("BAD_INPUT", "not both");
 }
+
+#[tokio::test]
+async fn superseding_without_the_read_scope_does_not_tell_whose_memory_it_was() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    let private = json!({"content": "likes tea", "actorId": "ana"});
+    let old = org.remember_with(&agent, private).await;
+    let writer = app.key(&org, &["memory:write"], None, None).await;
+    let answer = supersede(&writer, &agent, &old, json!({"content": "likes coffee"})).await;
+    assert_eq!(answer.code(), "FORBIDDEN");
+    assert!(!answer.body.to_string().contains("ana"));
+    let of_ana = org.list(&agent, json!({"actorId": "ana"})).await;
+    assert_eq!(of_ana, ["likes coffee"]);
+}
