@@ -108,6 +108,10 @@ pub struct ConflictQuery;
 #[Object]
 impl ConflictQuery {
     /// Open conflicts, newest first.
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "each is an argument of the field"
+    )]
     async fn conflicts(
         &self,
         ctx: &Context<'_>,
@@ -116,10 +120,12 @@ impl ConflictQuery {
         #[graphql(desc = "List the resolved ones instead.")] resolved: Option<bool>,
         #[graphql(desc = "Page size, at most 100. 20 when left out.")] first: Option<i32>,
         #[graphql(desc = "Start after this cursor.")] after: Option<String>,
+        #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
+        #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<ConflictConnection>> {
         let reviewer = ctx.view().permit::<can::Review>()?;
         let agent = scalars::optional_uuid("agentId", agent_id)?;
-        let window = Window::parse(first, after, None, None)?;
+        let window = Window::parse(first, after, last, before)?;
         let page = (reviewer.conflicts(agent, resolved.unwrap_or(false), &window)).await?;
         Ok(Some(ConflictConnection {
             page: page.map(|row| Conflict::new(&reviewer, row)),

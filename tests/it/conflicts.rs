@@ -280,4 +280,13 @@ async fn pages_are_full_and_visit_each_conflict_once() {
         );
         after = found["pageInfo"]["endCursor"].clone();
     }
+    let back = "query($before: String) { conflicts(last: 4, before: $before) {
+        nodes { id } pageInfo { hasPreviousPage startCursor } } }";
+    let (oldest_first, mut before) = (Vec::from_iter(seen), Value::Null);
+    for (page, expected) in oldest_first.chunks(4).enumerate() {
+        let found = &org.ask(back, json!({"before": before})).await["conflicts"];
+        assert!(column(&found["nodes"], "/id").iter().rev().eq(expected));
+        assert_eq!(found["pageInfo"]["hasPreviousPage"], page < 4);
+        before = found["pageInfo"]["startCursor"].clone();
+    }
 }

@@ -86,18 +86,22 @@ impl Permit<can::Review, View> {
             self.reach_agent(agent).await?;
         }
         let select = format!(
-            "{} AND e.resolution IS {} AND ($2::uuid IS NULL OR e.agent_id = $2) AND e.id < $3
-             ORDER BY e.id DESC LIMIT $4",
+            "{} AND e.resolution IS {} AND ($2::uuid IS NULL OR e.agent_id = $2) AND e.id < $3 AND e.id > $4
+             ORDER BY e.id {} LIMIT $5",
             select(),
-            if resolved { "NOT NULL" } else { "NULL" }
+            if resolved { "NOT NULL" } else { "NULL" },
+            if window.backwards { "ASC" } else { "DESC" }
         );
-        let (mut found, mut below) = (Vec::new(), window.after.unwrap_or(Uuid::max()));
+        let mut found = Vec::new();
+        let mut below = window.after.unwrap_or(Uuid::max());
+        let mut above = window.before.unwrap_or(Uuid::nil());
         // A page that the guard has thinned is read further.
         loop {
-            let sql = self.tx().sql(&select).bind(agent).bind(below);
+            let sql = self.tx().sql(&select).bind(agent).bind(below).bind(above);
             let rows: Vec<Row> = sql.bind(window.limit() as i64).all().await?;
             found.extend(show(self, &rows).await?);
             match rows.get(window.limit() - 1) {
+                Some(last) if found.len() < window.limit() && window.backwards => above = last.id,
                 Some(last) if found.len() < window.limit() => below = last.id,
                 _ => return Ok(window.page(found)),
             }
