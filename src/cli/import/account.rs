@@ -44,7 +44,8 @@ pub struct Account {
     redacted: u64,
     quarantined: u64,
     diverged: u64,
-    expired: u64,
+    /// Memories that were passed over because their time had already run out.
+    pub expired: u64,
     agents: u64,
     revisions: u64,
     relationships: u64,

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, mem::take};
 
 use anyhow::{Context, Result, bail};
+use chrono::Utc;
 use uuid::Uuid;
 
 use super::{
@@ -97,6 +98,10 @@ impl Upload {
             Entry::Mem0 { input, agent } => (input, agent),
             Entry::Input(input) => (input, None),
         };
+        if input.expires_at.is_some_and(|end| end <= Utc::now()) {
+            self.account.expired += 1;
+            return Ok(());
+        }
         input.agent_id = Some(self.agent_for(input.agent_id, agent).await.context(place)?);
         // A preview takes an agent that is yet to be made only in a batch of its own.
         let is_unmade = |input: &Input| input.agent_id == Some(Uuid::nil());

@@ -282,3 +282,16 @@ async fn the_dev_stack_is_used_only_when_no_url_is_given() {
             .contains(&terminal.caller.key)
     );
 }
+
+#[tokio::test]
+async fn a_line_that_has_already_expired_is_counted_as_that() {
+    let (app, terminal) = Terminal::start().await;
+    let input = jsonl([
+        json!({"content": "over", "expiresAt": "2001-01-01"}),
+        json!({"content": "lasts", "expiresAt": "2999-01-01"}),
+    ]);
+    terminal.import(FRIEND, input).await.says(
+        "1 stored (0 private, 1 shared, 0 redacted), 0 repeated\nmemories skipped as expired: 1",
+    );
+    assert_eq!(stored(&app).await, ["lasts"]);
+}
