@@ -135,8 +135,8 @@ pub async fn rotate(tenant: &TenantCtx, id: Uuid, grace_seconds: i32) -> Result<
     })
 }
 
-/// Ends a key and its tokens, and with `descendants` every key made by it or by one of those.
-/// Returns the keys that this call revoked.
+/// Ends a key and its tokens, and with `descendants` every key made by it or by one of those,
+/// whoever has rotated them since. Returns the keys that this call revoked.
 pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<Vec<Uuid>> {
     // Alone, so that no key of the family is making another meanwhile.
     let tx = if descendants {
@@ -150,8 +150,9 @@ pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<V
     if is_in_reach.value::<Uuid>().await?.is_none() {
         return Ok(Vec::new());
     }
-    let update = "WITH RECURSIVE family(member) AS (
-            SELECT $6::uuid UNION SELECT k.id FROM api_keys k, family WHERE $7 AND k.org_id = $1 AND k.created_by = member)
+    let update = "WITH RECURSIVE family(member, successor) AS (
+            SELECT $6::uuid, NULL::uuid UNION SELECT k.id, k.replaced_by FROM api_keys k, family
+            WHERE $7 AND k.org_id = $1 AND (k.created_by = member OR k.id = successor))
         UPDATE api_keys SET revoked_at = now()
         WHERE org_id = $1 AND id = ANY(ARRAY(SELECT member FROM family)) AND revoked_at IS NULL";
     let mut update = no_wider(&tx, update).await?.bind(id).bind(descendants);

@@ -190,6 +190,21 @@ async fn revocation_holds_on_every_replica_and_takes_descendants_only_if_asked()
 }
 
 #[tokio::test]
+async fn a_descendant_is_revoked_whoever_has_rotated_it() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let manage = json!({"scopes": ["key:manage"]});
+    let leaked = org.create_key(manage.clone()).await;
+    let child = leaked.create_key(manage).await;
+    let successor = async |old: &Client| {
+        org.holding(&rotate(&org, old, 600).await.data()["rotateApiKey"]["secret"])
+    };
+    let (of_leaked, of_child) = (successor(&leaked).await, successor(&child).await);
+    assert!(org.revoke(&leaked, true).await);
+    assert!(of_leaked.is_let_in().await && !of_child.is_let_in().await);
+}
+
+#[tokio::test]
 async fn last_use_is_saved_apart_from_requests_and_once_for_many() {
     let app = App::start().await;
     let org = app.org("org").await;
