@@ -33,7 +33,7 @@ pub(super) fn is_card(number: &Number, setting: &Setting) -> bool {
 
 /// "Card declined for order 4…" names an order; "card for the order is 4111 1111 …" does not.
 fn is_order_beside_card(number: &Number, setting: &Setting) -> bool {
-    setting.before.is_other_number() && number.sizes().len() == 1
+    setting.before.is_other_number() && number.sizes().len() == 1 && setting.after != Cue::Card
 }
 
 fn is_laid_out_as_card(number: &Number) -> bool {

@@ -35,25 +35,20 @@ impl Nearby {
             linked: false,
             assigned: false,
         };
-        let mut words = Backwards {
-            rest: head,
-            label,
-            budget: WINDOW_BYTES,
+        for (word, gap) in words_before(head, label).take(WINDOW_WORDS) {
+            nearby.note(&word, gap);
         }
-        .peekable();
-        for _ in 0..WINDOW_WORDS {
-            let Some((word, gap)) = words.next() else {
-                break;
-            };
-            let pair = words
-                .peek()
-                .and_then(|(first, _)| cue::of_pair(first.as_str(), word.as_str()));
-            nearby.note(pair.unwrap_or(word.cue), gap, &word);
+        if nearby.names(Cue::Reference)
+            && let Some(cue) = before_purpose(words_before(head, label))
+        {
+            nearby.nearest = cue;
+            nearby.seen |= 1 << cue as u16;
         }
         nearby
     }
 
-    fn note(&mut self, cue: Cue, gap: Gap, word: &Word) {
+    fn note(&mut self, word: &Word, gap: Gap) {
+        let cue = word.cue;
         self.seen |= 1 << cue as u16;
         if self.nearest != Cue::Unknown {
             return;
@@ -94,6 +89,47 @@ impl Nearby {
     }
 }
 
+/// The words before a value, last first. The second word of a pair has the pair's cue.
+fn words_before<'a>(head: &'a str, label: &'a str) -> impl Iterator<Item = (Word, Gap)> + 'a {
+    let mut words = Backwards {
+        rest: head,
+        label,
+        budget: WINDOW_BYTES,
+    }
+    .peekable();
+    std::iter::from_fn(move || {
+        let (mut word, gap) = words.next()?;
+        let pair = words
+            .peek()
+            .and_then(|(first, _)| cue::of_pair(first.as_str(), word.as_str()));
+        word.cue = pair.unwrap_or(word.cue);
+        Some((word, gap))
+    })
+}
+
+/// The value's real name in "card number for this order: 4…", where the order is only its purpose.
+fn before_purpose(words: impl Iterator<Item = (Word, Gap)>) -> Option<Cue> {
+    let mut words = words
+        .take_while(|(_, gap)| !(gap.value || gap.pause || gap.period))
+        .map(|(word, _)| word)
+        .skip_while(|word| matches!(word.as_str(), "is" | "was"));
+    // In "for the order number 4…" the number is the order's after all.
+    words
+        .next()
+        .filter(|word| word.cue == Cue::Reference && word.as_str() != "id")?;
+    words.by_ref().take(2).find(|word| {
+        matches!(
+            word.as_str(),
+            "the" | "this" | "that" | "my" | "your" | "his" | "her" | "our" | "their"
+        )
+    })?;
+    words
+        .next()
+        .filter(|word| matches!(word.as_str(), "for" | "on"))?;
+    let name = words.find(|word| word.cue != Cue::Filler)?;
+    matches!(name.cue, Cue::Card | Cue::Ssn | Cue::Phone).then_some(name.cue)
+}
+
 /// The cue that closes a phrase at the start of `tail`: " (fax)", " is my SSN.", " bytes".
 ///
 /// A cue that runs on, as in " mobile users", or opens the next field, as in " Fax:", is not one.
@@ -129,7 +165,8 @@ pub(super) fn is_letter(c: char) -> bool {
         || matches!(c, '\u{BA}'..'\u{530}' | '\u{1E00}'..'\u{2000}') && c.is_alphabetic()
 }
 
-fn is_phrase_letter(c: char) -> bool {
+/// Whether `c` is a letter of any other script.
+pub(super) fn is_phrase_letter(c: char) -> bool {
     c >= '\u{530}' && !is_letter(c) && c.is_alphabetic()
 }
 

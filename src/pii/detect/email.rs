@@ -1,7 +1,9 @@
 //! Email addresses, and the things in code that only look like them.
 
+use unicode_normalization::char::is_combining_mark;
+
 use super::Category;
-use super::context::is_letter;
+use super::context::{is_letter, is_phrase_letter};
 use super::cue::Cue;
 use super::scan::{Found, Text};
 
@@ -25,9 +27,19 @@ pub(super) fn find(text: Text, found: &mut Found) {
         let start = sign - local_part(&text.text[floor..sign]).len();
         // The letter of an escape such as `\n` is not part of the address.
         let start = start + usize::from(start + 1 < sign && text.is_escape_letter(start));
+        let head = &text.text[floor..sign];
         floor = from;
+        let Some(domain) = domain(&text.text[from..]) else {
+            continue;
+        };
+        // Straight after such letters, `@john.doe` is a mention.
+        let start = if start == sign && has_common_ending(domain) {
+            sign - local_part_in_other_script(head).len()
+        } else {
+            start
+        };
         if start < sign
-            && let Some(domain) = domain(&text.text[from..])
+            && !is_product(text, start, sign, domain)
             && !is_code(text, start, sign, from + domain.len())
         {
             found.add(Category::Email, start..from + domain.len());
@@ -47,9 +59,37 @@ fn local_part(head: &str) -> &str {
     after_ellipsis.trim_start_matches(|c| !is_word_char(c))
 }
 
+fn is_in_other_script(c: char) -> bool {
+    is_phrase_letter(c) || is_combining_mark(c)
+}
+
+/// Japanese has no spaces, but the particle before a name is in hiragana and the name seldom is.
+fn local_part_in_other_script(head: &str) -> &str {
+    let is_hiragana = |c| matches!(c, 'ぁ'..='ゖ');
+    let ends_in_hiragana = head.ends_with(is_hiragana);
+    let rest =
+        head.trim_end_matches(|c| is_in_other_script(c) && is_hiragana(c) == ends_in_hiragana);
+    &head[rest.len()..]
+}
+
+/// Whether the domain ends as most do: in a country's two letters, or in one of the first endings.
+fn has_common_ending(domain: &str) -> bool {
+    let ending = domain.rsplit('.').next().unwrap_or(domain);
+    let is_country = matches!(
+        ending.as_bytes(),
+        [b'a'..=b'z' | b'A'..=b'Z', b'a'..=b'z'] | [b'A'..=b'Z', b'A'..=b'Z']
+    );
+    is_country
+        || ["com", "org", "net", "edu", "gov"]
+            .iter()
+            .any(|name| ending.eq_ignore_ascii_case(name))
+}
+
 /// The longest domain name that starts `tail`.
 fn domain(tail: &str) -> Option<&str> {
-    let rest = tail.trim_start_matches(|c| is_word_char(c) || matches!(c, '.' | '-'));
+    let rest = tail
+        .trim_start_matches(is_in_other_script)
+        .trim_start_matches(|c| is_word_char(c) || matches!(c, '.' | '-'));
     let run = &tail[..tail.len() - rest.len()];
     let mut at = 0;
     let mut last = None;
@@ -87,7 +127,18 @@ fn domain(tail: &str) -> Option<&str> {
     (!is_file && !is_version).then(|| &run[..end])
 }
 
-/// A URL's credentials, a Git or SSH remote, or a matrix product.
+/// A matrix product: `x@self.weight`, `q@k.transpose(1, 2)`, `W@x.data`.
+fn is_product(text: Text, start: usize, sign: usize, domain: &str) -> bool {
+    let of_library = ["self.", "np.", "torch."]
+        .iter()
+        .any(|operand| domain.starts_with(operand));
+    let of_letters = sign - start == 1 && domain.find('.') == Some(1);
+    let end = sign + 1 + domain.len();
+    let is_call = text.at(end) == b'(' && !text.at(end + 1).is_ascii_alphabetic();
+    of_library || (of_letters || is_call) && !has_common_ending(domain)
+}
+
+/// A URL's credentials, or a Git or SSH remote.
 fn is_code(text: Text, start: usize, sign: usize, end: usize) -> bool {
     let head = &text.text[text.text.ceil_char_boundary(start.saturating_sub(128))..start];
     let in_url = head.rsplit_once("://").is_some_and(|(_, user)| {
@@ -98,8 +149,5 @@ fn is_code(text: Text, start: usize, sign: usize, end: usize) -> bool {
     });
     let remote = &text.text[start..sign] == "git"
         || text.at(end) == b':' && matches!(text.at(end + 1), b'/' | b'~');
-    let product = ["@self.", "@np.", "@torch."]
-        .iter()
-        .any(|operand| text.text[sign..].starts_with(operand));
-    in_url || remote || product || text.nearby(start).names(Cue::Login)
+    in_url || remote || text.nearby(start).names(Cue::Login)
 }

@@ -22,7 +22,7 @@ pub(super) fn is_phone(number: &Number, setting: &Setting) -> bool {
         return true;
     }
     if is_north_american(number, setting) || is_national(number) && !setting.crowded {
-        return before.has(Cue::Phone) || !before.is_other_number();
+        return named || before.has(Cue::Phone) || !before.is_other_number();
     }
     if before.is_other_number() || number.sizes()[1..].contains(&1) && !named {
         return false;
@@ -35,7 +35,9 @@ pub(super) fn is_phone(number: &Number, setting: &Setting) -> bool {
         !(digits.len() == 13 && is_timestamp(digits) && number.sizes().len() == 1)
     } else if number.sizes().len() == 1 {
         let short_or_foreign = dialled && before.linked && digits.len() <= 13;
-        !is_timestamp(digits) && (short_or_foreign || (mentioned || placed) && is_dialable(digits))
+        !is_timestamp(digits)
+            && !is_date_ending_in_year(digits)
+            && (short_or_foreign || (mentioned || placed) && is_dialable(digits))
     } else if is_round(number) || is_span_of_years_or_hours(number) {
         false
     } else {
@@ -175,6 +177,14 @@ fn is_timestamp(digits: &[u8]) -> bool {
                 && is_month_and_day(value(&digits[4..6]), value(&digits[6..8]))
         }
         _ => false,
+    }
+}
+
+/// `DDMMYYYY` or `MMDDYYYY`.
+fn is_date_ending_in_year(digits: &[u8]) -> bool {
+    digits.len() == 8 && is_year(value(&digits[4..])) && {
+        let (a, b) = (value(&digits[..2]), value(&digits[2..4]));
+        is_month_and_day(a, b) || is_month_and_day(b, a)
     }
 }
 

@@ -218,3 +218,44 @@ fn invisible_characters_and_other_digits_hide_nothing() {
     );
     assert_marked(Category::Email, &["«a\u{200D}nn＠exam\u{AD}ple.com»"]);
 }
+
+#[test]
+fn what_a_number_is_for_does_not_rename_it() {
+    assert_marked(
+        Category::CreditCard,
+        &[
+            "Card number for this order: «4111111111111111»",
+            "Credit card for my hotel booking is «4111111111111111»",
+            "Use my Visa card for the order «4111111111111111»",
+            "About the order: «4111111111111111» is my card",
+        ],
+    );
+    assert_marked(
+        Category::Ssn,
+        &[
+            "SSN for the ticket: «123456789»",
+            "Social security number on this claim is «123456789»",
+        ],
+    );
+    assert_marked(
+        Category::Phone,
+        &[
+            "My phone number for the booking is «4155552671»",
+            "About the order: «415-555-2671» is my phone",
+        ],
+    );
+}
+
+#[test]
+fn emails_in_other_scripts_are_found() {
+    assert_marked(
+        Category::Email,
+        &[
+            "«田中@example.com»",
+            "メールは«田中@example.co.jp»です",
+            "लिखें «कृष्ण@example.in»",
+            "«ann@例子.com», «a@b.co»",
+            "«ann@example.email»(work)",
+        ],
+    );
+}
