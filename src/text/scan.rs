@@ -89,6 +89,8 @@ struct Part {
     folded: String,
     /// Written in capitals that mean something: "IT", "vitamin A".
     is_name: bool,
+    /// Has a capital in the middle of a sentence, as the words of a title do: "saw The Who".
+    is_titled: bool,
     /// Follows a point between digits. The point stays, or 3.14 would match 314.
     after_point: bool,
 }
@@ -136,6 +138,7 @@ impl Scanner {
             self.compound.push(Part {
                 folded,
                 is_name: in_capitals && stands_out,
+                is_titled: mid_sentence && !in_capitals && word.starts_with(char::is_uppercase),
                 after_point: tied && between_digits && gap == ".",
             });
         }
@@ -145,7 +148,12 @@ impl Scanner {
         let parts = std::mem::take(&mut self.compound);
         for (index, part) in parts.iter().enumerate() {
             let is_stop = !part.is_name && is_stop_word(&part.folded, self.language);
-            self.push_word(&part.folded, if is_stop { Role::Stop } else { Role::Word });
+            let role = match (is_stop, part.is_titled) {
+                (false, _) => Role::Word,
+                (true, true) => Role::Variant,
+                (true, false) => Role::Stop,
+            };
+            self.push_word(&part.folded, role);
             for half in halves(&part.folded).into_iter().flatten() {
                 if half.len() > 1 && !is_stop_word(half, self.language) {
                     self.push_word(half, Role::Variant);

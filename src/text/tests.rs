@@ -314,3 +314,10 @@ fn any_text_gives_terms_that_are_fit_to_store() {
         }
     }
 }
+
+#[test]
+fn a_title_made_of_common_words_is_found() {
+    assert_eq!(shared("The Who", "We saw The Who in Leeds", English), 2);
+    assert!(finds("her", "My favourite film is Her"));
+    assert!(!finds("The Who", "Ana: Who took the keys?"));
+}
