@@ -27,7 +27,7 @@ class Caller:
 
     def post(self, body: bytes) -> tuple[bytes, float]:
         """The answer, and the milliseconds that it took."""
-        if time.monotonic() - self.used > 30:
+        if time.monotonic() - self.used > 3:
             self.connection.close()
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         started = time.perf_counter()
