@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
+use futures::FutureExt;
 use uuid::Uuid;
 
 use super::{
@@ -49,6 +50,7 @@ impl Agent {
                 .view
                 .permit::<can::SeeAgents>()?
                 .agent(self.id)
+                .boxed()
                 .await?
                 .ok_or_else(Error::agent_not_authorized),
         }
@@ -75,7 +77,11 @@ impl Agent {
 
     /// How many of its active memories the caller may see.
     async fn memory_count(&self) -> Option<Result<i64>> {
-        Some(async { self.view.permit::<can::Read>()?.memory_count(self.id).await }.await)
+        Some(
+            async { self.view.permit::<can::Read>()?.memory_count(self.id).await }
+                .boxed()
+                .await,
+        )
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `Memory` type and its edges.
 
 use async_graphql::{ID, Object, SimpleObject};
+use futures::FutureExt;
 
 use super::{
     agents::Agent,
@@ -69,6 +70,8 @@ impl Paged for Memory {
     }
 }
 
+// Each field of each memory gets a future as large as the largest resolver's, so those that may
+// reach the database are boxed.
 /// Something that an agent remembers.
 #[Object]
 impl Memory {
@@ -187,7 +190,7 @@ impl Memory {
 
     /// The open conflicts that it is part of: the newest five.
     async fn conflicts(&self) -> Result<Vec<Conflict>> {
-        Conflict::of(&self.reader()?, self.shown.id).await
+        Conflict::of(&self.reader()?, self.shown.id).boxed().await
     }
 
     /// Edges in both directions whose other end the caller may see, newest first.
@@ -201,6 +204,7 @@ impl Memory {
                 self.shown.id,
                 page::size("first", first, page::DEFAULT_SIZE)?,
             )
+            .boxed()
             .await?;
         let ends = edges.into_iter().map(|edge| {
             let (own, other) = (self.clone(), Self::new(&self.view, edge.other));
@@ -232,6 +236,7 @@ impl Memory {
                 before_revision,
                 page::size("first", first, page::DEFAULT_SIZE)?,
             )
+            .boxed()
             .await?;
         Ok(past
             .into_iter()

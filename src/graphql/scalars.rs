@@ -56,7 +56,7 @@ impl ScalarType for Json {
     }
 
     fn to_value(&self) -> Value {
-        Value::from_json(self.0.clone()).unwrap_or_default()
+        serde::Deserialize::deserialize(&self.0).unwrap_or_default()
     }
 }
 

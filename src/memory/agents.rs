@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use self::entity::Column;
 pub use self::entity::Model as Agent;
-use super::{Reader, View, model::READABLE};
+use super::{Reader, View, row::READABLE};
 use crate::{
     access::{Permit, can},
     audit::Entry,

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Category, Status, history, model::READABLE, write::input};
+use super::{Category, Status, history, row::READABLE, write::input};
 use crate::{
     check,
     error::{Code, Result},

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{model::READABLE, write::shared_is_read_only};
+use super::{row::READABLE, write::shared_is_read_only};
 use crate::{
     access::{Permit, can},
     audit::Entry,

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{
     Memory, Reader, Shown, View,
-    model::{COLUMNS, READABLE, Row},
+    row::{COLUMNS, READABLE, Row},
 };
 use crate::error::Result;
 

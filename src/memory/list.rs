@@ -1,6 +1,7 @@
 //! Pages of memories, newest first.
 
 use chrono::{DateTime, Datelike, Utc};
+use sea_orm::{DbErr, FromQueryResult, QueryResult};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -8,11 +9,12 @@ use super::{
     Memory, Reader, Shown,
     agents::Agent,
     filter::Filter,
-    model::{COLUMNS, Row},
+    row::{COLUMNS, Row},
 };
 use crate::{
     error::{Code, Result},
     page::{MAX_ITEMS, Page, Window},
+    tenant::Columns,
 };
 
 /// A memory's place in the order. The id settles ties, so a cursor visits each row once.
@@ -28,12 +30,20 @@ impl From<&Memory> for Place {
     }
 }
 
-#[derive(sea_orm::FromQueryResult)]
 struct Listed {
-    #[sea_orm(nested)]
     row: Row,
-    agent_name: Option<String>,
-    agent_created_at: Option<DateTime<Utc>>,
+    /// The name of the page's agent, if it has only one, and when that was made.
+    agent: Option<(String, DateTime<Utc>)>,
+}
+
+impl FromQueryResult for Listed {
+    fn from_query_result(row: &QueryResult, _: &str) -> Result<Self, DbErr> {
+        let mut columns = Columns::of(row)?;
+        Ok(Self {
+            row: Row::take(&mut columns)?,
+            agent: columns.take()?,
+        })
+    }
 }
 
 impl Reader {
@@ -104,16 +114,9 @@ impl Reader {
             sql.param(limit as i64)
         );
         // One agent's page brings that agent along, which saves a round trip.
-        let id = sql.param(agent);
-        let of_agent = |column| {
-            format!(
-                "(SELECT {column} FROM agents WHERE org_id = $1 AND id = {id}) AS agent_{column}"
-            )
-        };
         let columns = format!(
-            "{COLUMNS}, {}, {}",
-            of_agent("name"),
-            of_agent("created_at")
+            "{COLUMNS}, (SELECT (name, created_at) FROM agents WHERE org_id = $1 AND id = {}) AS agent",
+            sql.param(agent)
         );
         let selects: Vec<_> = branches
             .iter()
@@ -126,8 +129,7 @@ impl Reader {
         let rows: Vec<Listed> = sql.all().await?;
         if let Some(Listed {
             row,
-            agent_name: Some(name),
-            agent_created_at: Some(created_at),
+            agent: Some((name, created_at)),
         }) = rows.first()
         {
             let agent = Agent {

@@ -17,6 +17,7 @@ mod model;
 pub mod relationships;
 pub mod reprocess;
 pub mod review;
+mod row;
 pub mod search;
 pub mod stats;
 pub mod sweep;

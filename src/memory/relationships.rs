@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{
     Reader, Shown, View, Writer,
     hydrate::Allowed,
-    model::READABLE,
+    row::READABLE,
     write::{self, Locked},
 };
 use crate::{

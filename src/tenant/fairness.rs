@@ -20,29 +20,25 @@ use crate::error::{Code, Result};
 const MAX_REQUESTS: usize = 256;
 const WINDOW: Duration = Duration::from_secs(1);
 
-/// A semaphore for each org that is using something now.
-pub(super) struct Shares {
-    size: usize,
-    orgs: Mutex<HashMap<Uuid, Weak<Semaphore>>>,
+/// Something for each org that is using it now.
+pub(super) struct Shares<T>(Mutex<HashMap<Uuid, Weak<T>>>);
+
+impl<T> Default for Shares<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
 }
 
-impl Shares {
-    pub(super) fn new(size: usize) -> Self {
-        Self {
-            size,
-            orgs: Mutex::default(),
-        }
-    }
-
-    pub(super) fn of(&self, org: Uuid) -> Arc<Semaphore> {
-        let mut orgs = self.orgs.lock();
+impl<T> Shares<T> {
+    pub(super) fn of(&self, org: Uuid, new: impl FnOnce() -> T) -> Arc<T> {
+        let mut orgs = self.0.lock();
         if let Some(share) = orgs.get(&org).and_then(Weak::upgrade) {
             return share;
         }
         if orgs.len() == orgs.capacity() {
             orgs.retain(|_, share| share.strong_count() > 0);
         }
-        let share = Arc::new(Semaphore::new(self.size));
+        let share = Arc::new(new());
         orgs.insert(org, Arc::downgrade(&share));
         share
     }
@@ -66,7 +62,7 @@ impl Rates {
 type Subject = (Uuid, Option<Uuid>);
 
 pub(super) struct Fairness {
-    requests: Shares,
+    requests: Shares<Semaphore>,
     /// As each org's last transaction here found them. A refused request costs Postgres nothing.
     rates: Cache<Uuid, Arc<Rates>>,
     /// This gateway's own counts, for while Redis is away.
@@ -76,7 +72,7 @@ pub(super) struct Fairness {
 impl Default for Fairness {
     fn default() -> Self {
         Self {
-            requests: Shares::new(MAX_REQUESTS),
+            requests: Shares::default(),
             rates: Cache::new(10_000),
             windows: Cache::new(10_000),
         }
@@ -115,8 +111,8 @@ impl TenantCtx {
     /// Lets one request in, or refuses it before it has cost anything.
     pub async fn take_turn(&self) -> Result<Turn> {
         let fairness = &self.stores.fairness;
-        let place = fairness.requests.of(self.org).try_acquire_owned();
-        let place = place.map_err(|_| {
+        let share = (fairness.requests).of(self.org, || Semaphore::new(MAX_REQUESTS));
+        let place = share.try_acquire_owned().map_err(|_| {
             Code::RateLimited.error(format!(
                 "this org already has {MAX_REQUESTS} requests in progress; retry shortly"
             ))

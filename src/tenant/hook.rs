@@ -99,13 +99,25 @@ impl Lease {
         &mut self,
         statement: impl for<'c> FnOnce(
             &'c mut sqlx::PgConnection,
-        ) -> futures::future::BoxFuture<'c, sqlx::Result<T>>,
+        ) -> futures::future::BoxFuture<'c, sqlx::Result<T>>
+        + Send,
     ) -> Result<T> {
         let (mut pooled, slot) = self.held.take().ok_or_else(unavailable)?;
-        let error = match timeout(self.patience, statement(&mut pooled.connection))
-            .await
-            .map_err(|_| unavailable())?
-        {
+        let patience = self.patience;
+        let answered = async { timeout(patience, statement(&mut pooled.connection)).await };
+        let outcome = match self.mode {
+            Mode::Read => slot.share.read(answered).await,
+            Mode::Write | Mode::WriteAlone => Ok(answered.await),
+        };
+        let answer = match outcome {
+            Ok(answer) => answer.map_err(|_| unavailable())?,
+            // Its turn never came, so nothing was sent.
+            Err(busy) => {
+                self.held = Some((pooled, slot));
+                return Err(busy);
+            }
+        };
+        let error = match answer {
             Ok(value) => {
                 self.held = Some((pooled, slot));
                 return Ok(value);

@@ -5,6 +5,7 @@
 
 mod api_key;
 mod cache;
+mod columns;
 mod context;
 mod credentials;
 mod failure;
@@ -24,7 +25,9 @@ mod redis;
 mod scope;
 mod secrets;
 mod settings;
+mod share;
 mod sql;
+mod to_the_end;
 mod token;
 mod tx;
 
@@ -35,6 +38,7 @@ use uuid::Uuid;
 pub use self::{
     api_key::{ApiKey, HashedKey, KeyHash},
     cache::OrgCache,
+    columns::Columns,
     context::{ActorId, Binding, TenantCtx},
     credentials::Denied,
     fairness::{Rates, Turn},

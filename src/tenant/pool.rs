@@ -21,13 +21,14 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::{failure::unavailable, fairness::Shares};
-use crate::error::{Code, Result};
+use super::{
+    failure::unavailable,
+    fairness::Shares,
+    share::{Share, WAIT_TIMEOUT},
+};
+use crate::error::Result;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const WAIT_TIMEOUT: Duration = Duration::from_secs(15);
-/// How many of one org's transactions may be running or waiting.
-const MAX_QUEUE: usize = 1024;
 /// Cached plans live as long as their connection, and a young database's plans age quickly.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
@@ -49,7 +50,8 @@ pub fn connect_options(url: &str) -> anyhow::Result<PgConnectOptions> {
 pub(super) struct Pool {
     options: PgConnectOptions,
     slots: Arc<Semaphore>,
-    shares: Shares,
+    size: usize,
+    shares: Shares<Share>,
     idle: Mutex<Vec<Pooled>>,
     /// An attempt to connect has timed out, and nothing has been heard from Postgres since.
     is_silent: AtomicBool,
@@ -66,6 +68,7 @@ pub(super) struct Pooled {
 /// The right to hold one connection.
 pub(super) struct Slot {
     pool: Arc<Pool>,
+    pub(super) share: Arc<Share>,
     _permits: [OwnedSemaphorePermit; 2],
 }
 
@@ -74,7 +77,8 @@ impl Pool {
         Arc::new(Self {
             options,
             slots: Arc::new(Semaphore::new(size)),
-            shares: Shares::new((size / 2).max(1)),
+            size,
+            shares: Shares::default(),
             idle: Mutex::default(),
             is_silent: AtomicBool::new(false),
             is_watched: AtomicBool::new(false),
@@ -86,27 +90,14 @@ impl Pool {
         if self.is_silent.load(SeqCst) && self.idle.lock().is_empty() {
             return Err(unavailable());
         }
-        let busy = || {
-            Code::RateLimited
-                .error("this org has too many requests waiting for the database; retry shortly")
-        };
-        let share = self.shares.of(org);
-        if Arc::strong_count(&share) > MAX_QUEUE {
-            return Err(busy());
-        }
-        let own = timeout(WAIT_TIMEOUT, share.acquire_owned())
-            .await
-            .map_err(|_| busy())?;
-        let any = timeout(WAIT_TIMEOUT, self.slots.clone().acquire_owned())
-            .await
-            .map_err(|_| unavailable())?;
-        let permits = [
-            own.map_err(|_| unavailable())?,
-            any.map_err(|_| unavailable())?,
-        ];
+        let share = self.shares.of(org, || Share::new(self.size));
+        let own = share.connection().await?;
+        let any = timeout(WAIT_TIMEOUT, self.slots.clone().acquire_owned()).await;
+        let any = any.ok().and_then(Result::ok).ok_or_else(unavailable)?;
         Ok(Slot {
             pool: self.clone(),
-            _permits: permits,
+            share,
+            _permits: [own, any],
         })
     }
 

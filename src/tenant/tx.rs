@@ -1,7 +1,7 @@
 //! A tenant's transaction, as a sea-orm connection.
 //!
 //! Dropping a future does not cancel its query, and can leave a connection in the middle of a
-//! message. So every exchange with Postgres runs in a task of its own, which always finishes.
+//! message. So every exchange with Postgres runs to its end, whoever still waits for it.
 
 use std::{
     ops::Deref,
@@ -20,6 +20,7 @@ use super::{
     OrgSettings, Sql, TenantCtx,
     failure::through_sea_orm,
     hook::{Lease, Mode},
+    to_the_end::to_the_end,
 };
 use crate::error::{Error, Result};
 
@@ -96,10 +97,11 @@ impl Tx {
         if state.is_some() {
             return Ok(state);
         }
-        let slot = self.tenant.stores.pool.slot(self.tenant.queue).await;
+        // Boxed, or every future that might begin a transaction would carry its timers.
+        let slot = Box::pin(self.tenant.stores.pool.slot(self.tenant.queue)).await;
         self.began.get_or_init(Instant::now);
         let (tenant, mode, span) = (self.tenant.clone(), self.mode, self.span("hook", ""));
-        detached(async move {
+        to_the_end(async move {
             let begun = async { Lease::begin(&tenant, mode, slot?).await }
                 .instrument(span)
                 .await;
@@ -118,7 +120,7 @@ impl Tx {
     ) -> Result<T, DbErr> {
         let mut state = self.enter().await.map_err(through_sea_orm)?;
         self.tenant.stores.metrics.statements.inc();
-        detached(async move {
+        to_the_end(async move {
             entered(&mut state)?
                 .lease
                 .run(statement)
@@ -150,12 +152,6 @@ fn entered(state: &mut State) -> Result<&mut Entered> {
         Some(Err(error)) => Err(error.clone()),
         None => Err(Error::internal("a transaction was used before it began")),
     }
-}
-
-async fn detached<T: Send + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    tokio::spawn(work.in_current_span()).await?
 }
 
 fn query(statement: Statement) -> Query<'static, Postgres, SqlxValues> {
@@ -210,7 +206,7 @@ impl WriteTx {
         let begun = self.0.enter().await?.take();
         let entered = begun
             .ok_or_else(|| Error::internal("a transaction was committed before it began"))??;
-        detached(entered.lease.commit().instrument(self.span("commit", ""))).await
+        to_the_end(entered.lease.commit().instrument(self.span("commit", ""))).await
     }
 }
 

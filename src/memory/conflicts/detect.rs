@@ -7,7 +7,7 @@ use super::{MAX_PER_MEMORY, MIN_SIMILARITY, Statement};
 use crate::{
     embed::Embedding,
     error::Result,
-    memory::{Category, Memory, Status, model::READABLE},
+    memory::{Category, Memory, Status, row::READABLE},
     tenant::WriteTx,
 };
 

@@ -10,7 +10,7 @@ use super::{Conflict, MAX_PER_MEMORY};
 use crate::{
     access::{Permit, can},
     error::Result,
-    memory::{Reader, Shown, View, model::READABLE},
+    memory::{Reader, Shown, View, row::READABLE},
     page::{Page, Window},
 };
 

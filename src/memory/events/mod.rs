@@ -13,7 +13,7 @@ use std::{
 use uuid::Uuid;
 
 pub use self::watchers::{Wakeups, Watchers};
-use super::{Shown, View, agents, hydrate::Allowed, model::READABLE, sweep};
+use super::{Shown, View, agents, hydrate::Allowed, row::READABLE, sweep};
 use crate::{
     access::{Permit, can},
     error::{Code, Error, Result},

@@ -9,7 +9,7 @@ use crate::{
     memory::{
         Memory,
         history::LASTING,
-        model::{COLUMNS, Row},
+        row::{COLUMNS, Row},
     },
     tenant::{Tx, WriteTx},
 };

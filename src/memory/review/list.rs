@@ -11,8 +11,8 @@ use crate::{
     error::{Error, Result},
     memory::{
         Memory, View, agents,
-        model::{COLUMNS, Row},
         reprocess::Stored,
+        row::{COLUMNS, Row},
     },
     page::{Page, Window},
     pii::{Categories, Policy, SECOND_TIER, Screened},

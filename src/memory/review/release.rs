@@ -13,8 +13,8 @@ use crate::{
     error::{Code, Error, Result},
     memory::{
         Memory, Shown,
-        model::{COLUMNS, Row},
         reprocess::{self, Finding, Stored},
+        row::{COLUMNS, Row},
         write::{ATTEMPTS, Locked, crunch, find, kept_changing, shared_is_read_only},
     },
     pii::{Categories, Category, Policy, SECOND_TIER, Verdict},

@@ -4,14 +4,14 @@
 //! a fenced lateral subquery that only one index suits.
 
 use chrono::{DateTime, Utc};
-use sea_orm::FromQueryResult;
+use sea_orm::{DbErr, FromQueryResult, QueryResult};
 use uuid::Uuid;
 
 use super::{Query, index::LARGE, words::Words};
 use crate::{
     error::Result,
-    memory::model::READABLE,
-    tenant::{Sql, Tx},
+    memory::row::READABLE,
+    tenant::{Columns, Sql, Tx},
 };
 
 /// How many of each source's best bring the turns around them.
@@ -26,7 +26,6 @@ const SURPLUS: [usize; 2] = [6, 40];
 const TIMELY_MATCHES: usize = 1024;
 
 /// A memory that meets the filter. It appears once for each run of turns that it is part of.
-#[derive(FromQueryResult)]
 pub(super) struct Candidate {
     pub id: Uuid,
     pub cache_token: Uuid,
@@ -39,6 +38,23 @@ pub(super) struct Candidate {
     /// The memory that the run was read around, and this one's place in the run.
     pub run: Uuid,
     pub step: i64,
+}
+
+impl FromQueryResult for Candidate {
+    fn from_query_result(row: &QueryResult, _: &str) -> Result<Self, DbErr> {
+        let mut columns = Columns::of(row)?;
+        Ok(Self {
+            id: columns.take()?,
+            cache_token: columns.take()?,
+            session_id: columns.take()?,
+            observed_at: columns.take()?,
+            cosine: columns.take()?,
+            speaker: (columns.take::<&str>()?.split_once(": ")).map(|(name, _)| name.to_owned()),
+            asks: columns.take()?,
+            run: columns.take()?,
+            step: columns.take()?,
+        })
+    }
 }
 
 /// The best `depth` by vector and by words, the timeliest if time counts, and the turns around them.
@@ -96,9 +112,11 @@ pub(super) async fn read(
     };
     sql.push(&format!(
         "WITH {}, seeds AS (SELECT id, min(place) AS place FROM ({}) sources GROUP BY id)
-         SELECT m.id, m.cache_token, m.session_id, m.observed_at, {} AS cosine, s.id AS run, turn.step,
-                left(m.content, nullif(strpos(left(m.content, 40), ': '), 0) - 1) AS speaker, strpos(m.content, '?') > 0 AS asks
-         FROM seeds s, unnest({run}) WITH ORDINALITY turn (id, step), {} WHERE m.agent_id = $2 AND {}",
+         SELECT candidate.*, s.id AS run, turn.step
+         FROM seeds s, unnest({run}) WITH ORDINALITY turn (id, step), LATERAL (
+             SELECT m.id, m.cache_token, m.session_id, m.observed_at, {} AS cosine,
+                    left(m.content, 40) AS opening, m.content LIKE '%?%' AS asks
+             FROM {} WHERE m.agent_id = $2 AND {} OFFSET 0) candidate",
         tables.join(", "),
         sources.join(" UNION ALL "),
         parts.cosine(),

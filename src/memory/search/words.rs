@@ -3,7 +3,7 @@
 //! Every statistic is read under the caller's policies and within one agent, so no score depends on
 //! a memory that the caller cannot see.
 
-use std::collections::HashMap;
+use std::{cmp::Ordering, collections::HashMap};
 
 use sea_orm::FromQueryResult;
 use uuid::Uuid;
@@ -95,9 +95,6 @@ impl Words {
             .sqrt();
 
         let mut weights = Vec::new();
-        let mut totals = HashMap::<Uuid, (f64, usize)>::with_capacity(
-            postings.iter().map(|term| term.ids.len()).sum(),
-        );
         for (at, term) in postings.iter().enumerate() {
             let share = rarity(term) / norm;
             let current = term
@@ -118,35 +115,30 @@ impl Words {
                 )
             })
             .collect();
-            held.sort_unstable_by_key(|(id, _)| *id);
-            for (id, weight) in &held {
-                let (total, terms) = totals.entry(*id).or_default();
-                (*total, *terms) = (*total + weight, *terms + 1);
-            }
+            held.sort_unstable_by_key(|(id, _)| id.as_u128());
             weights.push(held);
         }
 
-        let exact = exact_matches(&weights, identifiers, &totals);
-        let mut matches: Vec<_> = totals
-            .into_iter()
-            .map(|(id, (total, _))| (exact.get(&id).copied().unwrap_or(0.0), total, id))
-            .collect();
-        matches.sort_unstable_by(|a, b| {
-            b.0.total_cmp(&a.0)
-                .then(b.1.total_cmp(&a.1))
-                .then(b.2.cmp(&a.2))
-        });
+        let mut matches = totals(&weights);
+        let exact = exact_matches(&weights, identifiers, &matches);
+        for (id, exactness) in &exact {
+            if let Ok(at) = matches.binary_search_by_key(id, |found| found.id) {
+                matches[at].exactness = *exactness;
+            }
+        }
+        let is_complete = matches.len() <= offered
+            && postings
+                .iter()
+                .all(|term| term.ids.len() as i64 == term.holders);
+        if matches.len() > offered {
+            matches.select_nth_unstable_by(offered, Match::best_first);
+            matches.truncate(offered);
+        }
+        matches.sort_unstable_by(Match::best_first);
         Self {
             scope_size,
-            is_complete: matches.len() <= offered
-                && postings
-                    .iter()
-                    .all(|term| term.ids.len() as i64 == term.holders),
-            matches: matches
-                .into_iter()
-                .take(offered)
-                .map(|(.., id)| id)
-                .collect(),
+            is_complete,
+            matches: matches.into_iter().map(|found| found.id).collect(),
             weights,
             exact,
         }
@@ -157,7 +149,7 @@ impl Words {
         self.weights
             .iter()
             .map(|held| {
-                held.binary_search_by_key(&id, |(id, _)| *id)
+                held.binary_search_by_key(&id.as_u128(), |(id, _)| id.as_u128())
                     .map_or(0.0, |at| held[at].1)
             })
             .collect()
@@ -167,6 +159,36 @@ impl Words {
     pub fn exactness(&self, id: Uuid) -> f64 {
         self.exact.get(&id).copied().unwrap_or(0.0)
     }
+}
+
+/// A memory that holds some of the terms.
+struct Match {
+    id: Uuid,
+    exactness: f64,
+    weight: f64,
+    terms: usize,
+}
+
+impl Match {
+    fn best_first(a: &Self, b: &Self) -> Ordering {
+        (b.exactness.total_cmp(&a.exactness))
+            .then_with(|| b.weight.total_cmp(&a.weight))
+            .then_with(|| b.id.cmp(&a.id))
+    }
+}
+
+/// Each memory's weights added up, sorted by id. The sort only has to merge the terms' runs.
+fn totals(weights: &[Vec<(Uuid, f64)>]) -> Vec<Match> {
+    let mut all = weights.concat();
+    all.sort_by_key(|(id, _)| id.as_u128());
+    all.chunk_by(|a, b| a.0 == b.0)
+        .map(|held| Match {
+            id: held[0].0,
+            exactness: 0.0,
+            weight: held.iter().map(|(_, weight)| weight).sum(),
+            terms: held.len(),
+        })
+        .collect()
 }
 
 fn saturate(frequency: f64, relative_length: f64) -> f64 {
@@ -185,7 +207,7 @@ fn is_identifier(term: &str) -> bool {
 fn exact_matches(
     weights: &[Vec<(Uuid, f64)>],
     identifiers: &[bool],
-    totals: &HashMap<Uuid, (f64, usize)>,
+    matches: &[Match],
 ) -> HashMap<Uuid, f64> {
     let rare: Vec<_> = weights
         .iter()
@@ -196,13 +218,13 @@ fn exact_matches(
     for (id, _) in rare.iter().flat_map(|(held, _)| *held) {
         *exact.entry(*id).or_default() += 1.0 / rare.len() as f64;
     }
-    let whole: Vec<_> = totals
+    let whole: Vec<_> = matches
         .iter()
-        .filter(|(_, (_, terms))| *terms == weights.len())
+        .filter(|found| found.terms == weights.len())
         .take(FEW + 1)
         .collect();
     if whole.len() <= FEW {
-        exact.extend(whole.into_iter().map(|(id, _)| (*id, 1.0)));
+        exact.extend(whole.into_iter().map(|found| (found.id, 1.0)));
     }
     exact
 }

@@ -18,7 +18,7 @@ use crate::{
     error::{Code, Result},
     memory::{
         Memory, Status, View, hydrate,
-        model::{COLUMNS, Row},
+        row::{COLUMNS, Row},
     },
     page::{self, Window},
     pii::{Policy, SECOND_TIER, Screened},

@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result},
     memory::{
         history::LASTING,
-        model::{COLUMNS, Row},
+        row::{COLUMNS, Row},
     },
 };
 

@@ -20,7 +20,7 @@ pub use self::{
 };
 use super::{
     Shown, hydrate,
-    model::{COLUMNS, READABLE, Row},
+    row::{COLUMNS, READABLE, Row},
 };
 use crate::{
     access::Caller,

@@ -22,7 +22,7 @@ use crate::{
         Memory, Shown, Status, View, Writer, agents, conflicts,
         erase::Fence,
         hydrate,
-        model::{COLUMNS, Row},
+        row::{COLUMNS, Row},
     },
     page::MAX_ITEMS,
     pii::Admitted,

@@ -10,7 +10,7 @@ use crate::{
     error::{Code, Error, Result},
     memory::{
         Category, Label, Memory, Status,
-        model::{COLUMNS, Row},
+        row::{COLUMNS, Row},
     },
     tenant::{Tx, WriteTx},
 };

@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     memory::{
         Category, Label, Memory,
-        model::{COLUMNS, Row},
+        row::{COLUMNS, Row},
     },
     tenant::WriteTx,
     text::Terms,

@@ -19,7 +19,7 @@ use crate::{
     error::{Code, Error, Result},
     memory::{
         Memory, Shown, Status, Writer, conflicts, hydrate,
-        model::{COLUMNS, Row},
+        row::{COLUMNS, Row},
     },
     pii::{self, Admitted, FreeText, Verdict},
     tenant::{OrgSettings, WriteTx},
