@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import chart
+
 TARGET = Path(__file__).resolve().parents[2] / "target"
 PACKAGES = [
     "mem0ai==2.2.1",
@@ -82,11 +84,18 @@ def main() -> None:
         "--peers", type=lambda path: Path(path).absolute(), default=TARGET / "peers"
     )
     parser.add_argument("--minutes", type=int, default=10, help="the length of the soak")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw list and search into")
     args = parser.parse_args()
+    if args.chart and not {"list", "search"} <= set(args.only):
+        parser.error("--chart needs the parts list and search")
     enter_environment(args.peers)
+    figures = {}
     for part in args.only:
         for name, value in measure(part, args).items():
             print(f"{part:12}{name:32}{value:12.2f}", flush=True)
+            figures[name] = value
+    if args.chart:
+        chart.draw(figures, args.chart)
 
 
 if __name__ == "__main__":
