@@ -130,7 +130,7 @@ async fn store(
 /// Without this wait the largest org would be measured by exact scan, which proves nothing.
 async fn wait_for_index() -> Result<()> {
     let mut admin = PgConnection::connect(&support::dev("adminDatabaseUrl")?).await?;
-    let busy = "SELECT EXISTS (SELECT FROM vector_moves) OR EXISTS (SELECT FROM memory_events WHERE sweeps = 0)";
+    let busy = "SELECT EXISTS (SELECT FROM vector_moves) OR EXISTS (SELECT FROM memory_events)";
     eprintln!("waiting for the gateway to index the largest org");
     while sqlx::query_scalar(busy).fetch_one(&mut admin).await? {
         tokio::time::sleep(Duration::from_secs(2)).await;
