@@ -73,8 +73,10 @@ impl Socket {
 
     /// The next message. A close reads `{"closed": code, "reason": text}`.
     pub async fn next(&mut self) -> Value {
+        // One deadline, which the gateway's pings do not renew.
+        let deadline = tokio::time::Instant::now() + std::time::Duration::from_secs(120);
         loop {
-            let message = tokio::time::timeout(std::time::Duration::from_secs(120), self.0.next())
+            let message = tokio::time::timeout_at(deadline, self.0.next())
                 .await
                 .expect("a message comes");
             match message.expect("the socket is open").unwrap() {
