@@ -48,11 +48,14 @@ pub(super) fn check(document: &ExecutableDocument) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// A field, with the type that its fragment is on.
+type Selected<'a> = (Option<&'a Name>, &'a Positioned<Field>);
+
 /// The fields of one selection set and of the fragments directly in it.
 struct Merged<'a> {
     document: &'a ExecutableDocument,
     /// By response key: the first field under each type condition.
-    fields: HashMap<&'a Name, Vec<(Option<&'a Name>, &'a Positioned<Field>)>>,
+    fields: HashMap<&'a Name, Vec<Selected<'a>>>,
     spread: HashSet<&'a Name>,
     steps: &'a mut u64,
 }
