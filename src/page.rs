@@ -85,6 +85,15 @@ impl<P> Window<P> {
         self.size + 1
     }
 
+    /// Narrows the window to what lies beyond `place`, in the direction of travel.
+    pub fn pass(&mut self, place: P) {
+        if self.backwards {
+            self.before = Some(place);
+        } else {
+            self.after = Some(place);
+        }
+    }
+
     /// Makes the page from rows read in the direction of travel.
     pub fn page<T>(&self, mut rows: Vec<T>) -> Page<T> {
         let more = rows.len() > self.size;

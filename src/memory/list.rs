@@ -80,11 +80,9 @@ impl Reader {
                 }
                 return Ok(window.page(found));
             }
-            *(if window.backwards {
-                &mut rest.before
-            } else {
-                &mut rest.after
-            }) = reached;
+            if let Some(place) = reached {
+                rest.pass(place);
+            }
             limit = (limit * 2).min(4 * MAX_ITEMS);
         }
     }

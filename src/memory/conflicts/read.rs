@@ -92,17 +92,16 @@ impl Permit<can::Review, View> {
             if resolved { "NOT NULL" } else { "NULL" },
             if window.backwards { "ASC" } else { "DESC" }
         );
-        let mut found = Vec::new();
-        let mut below = window.after.unwrap_or(Uuid::max());
-        let mut above = window.before.unwrap_or(Uuid::nil());
+        let (mut rest, mut found) = (window.clone(), Vec::new());
         // A page that the guard has thinned is read further.
         loop {
+            let below = rest.after.unwrap_or(Uuid::max());
+            let above = rest.before.unwrap_or(Uuid::nil());
             let sql = self.tx().sql(&select).bind(agent).bind(below).bind(above);
             let rows: Vec<Row> = sql.bind(window.limit() as i64).all().await?;
             found.extend(show(self, &rows).await?);
             match rows.get(window.limit() - 1) {
-                Some(last) if found.len() < window.limit() && window.backwards => above = last.id,
-                Some(last) if found.len() < window.limit() => below = last.id,
+                Some(last) if found.len() < window.limit() => rest.pass(last.id),
                 _ => return Ok(window.page(found)),
             }
         }
