@@ -24,6 +24,7 @@ mod root;
 mod scalars;
 pub mod scopes;
 mod search;
+mod selected;
 mod stats;
 mod tokens;
 mod transfer;
@@ -38,6 +39,7 @@ pub use self::{
     once::Begun,
     root::Deadline,
     scalars::InexactNumbers,
+    selected::selected_fields,
 };
 use crate::{
     error::Result,

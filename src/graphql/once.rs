@@ -5,11 +5,10 @@
 
 use std::collections::HashSet;
 
-use async_graphql::{
-    Context, Name, Positioned,
-    parser::types::{Field, Selection},
-};
+use async_graphql::{Context, Name, Positioned, parser::types::Field};
 use parking_lot::Mutex;
+
+use super::selected_fields;
 
 /// The response keys of a request's mutation fields that have begun.
 #[derive(Default)]
@@ -21,26 +20,13 @@ pub(super) fn claim(ctx: &Context<'_>) -> Option<Positioned<Field>> {
     if !ctx.data_unchecked::<Begun>().0.lock().insert(key.clone()) {
         return None;
     }
+    let env = ctx.query_env;
     let mut whole = ctx.item.clone();
-    let selections = &mut whole.node.selection_set.node.items;
-    selections.clear();
-    let root = &ctx.query_env.operation.node.selection_set;
-    let mut pending: Vec<_> = root.node.items.iter().rev().collect();
-    while let Some(selection) = pending.pop() {
-        let inner = match &selection.node {
-            Selection::Field(field) => {
-                if field.node.response_key().node == *key {
-                    selections.extend_from_slice(&field.node.selection_set.node.items);
-                }
-                continue;
-            }
-            Selection::InlineFragment(inline) => &inline.node.selection_set,
-            Selection::FragmentSpread(spread) => {
-                let name = &spread.node.fragment_name.node;
-                &ctx.query_env.fragments.get(name)?.node.selection_set
-            }
-        };
-        pending.extend(inner.node.items.iter().rev());
-    }
+    whole.node.selection_set.node.items =
+        selected_fields(&env.operation.node.selection_set.node, &env.fragments)
+            .into_iter()
+            .filter(|field| field.response_key().node == *key)
+            .flat_map(|field| field.selection_set.node.items.iter().cloned())
+            .collect();
     Some(whole)
 }

@@ -1,10 +1,10 @@
 //! What an operation asks for, in a form that is fit for the audit log.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
-use async_graphql::parser::types::{ExecutableDocument, Selection};
+use async_graphql::parser::types::ExecutableDocument;
 
-use crate::graphql::scopes;
+use crate::graphql::{scopes, selected_fields};
 
 /// The schema's root fields that the operation names. Nothing that the caller chose is among them.
 pub(super) fn root_fields(document: &ExecutableDocument, operation: Option<&str>) -> Vec<String> {
@@ -12,25 +12,12 @@ pub(super) fn root_fields(document: &ExecutableDocument, operation: Option<&str>
         .operations
         .iter()
         .filter(|(name, _)| operation.is_none() || name.map(|name| name.as_str()) == operation);
-    let mut sets: Vec<_> = chosen
-        .map(|(_, operation)| &operation.node.selection_set)
+    let fields: BTreeSet<_> = chosen
+        .flat_map(|(_, operation)| {
+            selected_fields(&operation.node.selection_set.node, &document.fragments)
+        })
+        .map(|field| field.name.node.as_str())
+        .filter(|name| scopes::root(name).is_some())
         .collect();
-    let (mut fields, mut spread) = (BTreeSet::new(), HashSet::new());
-    while let Some(set) = sets.pop() {
-        for selection in &set.node.items {
-            match &selection.node {
-                Selection::Field(field) => {
-                    let name = field.node.name.node.as_str();
-                    fields.extend(scopes::root(name).map(|_| name));
-                }
-                Selection::InlineFragment(fragment) => sets.push(&fragment.node.selection_set),
-                Selection::FragmentSpread(fragment) => {
-                    let name = &fragment.node.fragment_name.node;
-                    let fresh = document.fragments.get(name).filter(|_| spread.insert(name));
-                    sets.extend(fresh.map(|fragment| &fragment.node.selection_set));
-                }
-            }
-        }
-    }
     fields.into_iter().map(String::from).collect()
 }
