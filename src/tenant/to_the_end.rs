@@ -7,6 +7,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::runtime::Handle;
+use tracing::Instrument;
 
 /// Runs in the task that awaits it, and moves to a task of its own if it is dropped unfinished.
 /// A task for every piece of work would cost two hand-overs between threads.
@@ -33,7 +34,7 @@ impl<T: Send> Drop for ToTheEnd<T> {
         if let Some(work) = self.0.take()
             && let Ok(runtime) = Handle::try_current()
         {
-            runtime.spawn(work);
+            runtime.spawn(work.in_current_span());
         }
     }
 }
