@@ -245,7 +245,8 @@ inTab("GraphiQL runs every example as it is, completes fields and shows the docs
   await visit(page, "GraphiQL");
   const result = page.locator(".result-window");
   const run = async (name) => {
-    await page.locator(".graphiql-tab-button", { hasText: name }).click();
+    // The first example is open already, and must run without a click on its tab.
+    if (name !== "Recall") await page.locator(".graphiql-tab-button", { hasText: name }).click();
     // The editor learns the operation's name a moment after it shows the text.
     await page.waitForFunction(
       (wanted) =>

@@ -18,8 +18,27 @@ const EXAMPLES = import.meta.glob<string>("../examples/*.graphql", {
 /** GraphiQL saves tabs, history and headers. Here they stay in memory, apart for each key. */
 const saved = new Map<string, Map<string, string>>();
 
-function storageFor(key: string): Storage {
-  const items = saved.get(key) ?? new Map<string, string>();
+interface Tab {
+  query: string;
+  variables?: string;
+}
+
+function examplesFor(agentId: string): Tab[] {
+  const variables = JSON.stringify({ agentId }, null, 2);
+  return Object.values(EXAMPLES).map((query) => ({
+    query,
+    variables: query.includes("$agentId") ? variables : undefined,
+  }));
+}
+
+/** GraphiQL fills its editors from storage, and would open the first tab without its variables. */
+function storageFor(key: string, first?: Tab): Storage {
+  const items =
+    saved.get(key) ??
+    new Map([
+      ["graphiql:query", first?.query ?? ""],
+      ["graphiql:variables", first?.variables ?? ""],
+    ]);
   saved.set(key, items);
   return {
     getItem: (name) => items.get(name) ?? null,
@@ -41,7 +60,9 @@ export default function Explorer() {
 const Editor = memo(function Editor({ agentId }: { agentId: string }) {
   const client = useClient();
   const theme = useTheme();
-  const { socket, fetcher, storage } = useMemo(() => {
+  const tabs = useMemo(() => examplesFor(agentId), [agentId]);
+  const storage = useMemo(() => storageFor(client.key, tabs[0]), [client, tabs]);
+  const { socket, fetcher } = useMemo(() => {
     const socket = client.socket();
     const options = {
       url: ENDPOINT,
@@ -49,16 +70,11 @@ const Editor = memo(function Editor({ agentId }: { agentId: string }) {
       wsClient: socket,
       enableIncrementalDelivery: false,
     };
-    return { socket, fetcher: createGraphiQLFetcher(options), storage: storageFor(client.key) };
+    return { socket, fetcher: createGraphiQLFetcher(options) };
   }, [client]);
   // Disposing rejects if the socket was still failing to connect, which no longer matters.
   useEffect(() => () => void Promise.resolve(socket.dispose()).catch(() => undefined), [socket]);
 
-  const variables = JSON.stringify({ agentId }, null, 2);
-  const tabs = Object.values(EXAMPLES).map((query) => ({
-    query,
-    variables: query.includes("$agentId") ? variables : undefined,
-  }));
   return (
     <Afresh storage={storage}>
       <GraphiQL
