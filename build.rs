@@ -21,6 +21,8 @@ const INPUTS: [&str; 6] = [
 ];
 
 fn main() -> io::Result<()> {
+    // The folder is compiled in whole, and only this tells cargo of a file that is added to it.
+    println!("cargo::rerun-if-changed=migrations");
     println!("cargo::rerun-if-env-changed={SETTING}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let files = match env::var(SETTING).unwrap_or_default().as_str() {

@@ -1,50 +1,29 @@
 //! The SQL migrations, compiled into the binary.
 
 use anyhow::{bail, ensure};
+use include_dir::{Dir, File, include_dir};
 use sqlx::{
     SqlSafeStr,
     migrate::{Migration, MigrationType, Migrator},
 };
 
-macro_rules! files {
-    ($($name:literal,)*) => {
-        &[$(($name, include_str!(concat!("../migrations/", $name, ".sql")))),*]
-    };
-}
-
-const FILES: &[(&str, &str)] = files![
-    "0001_tenancy",
-    "0002_memories",
-    "0003_outbox",
-    "0004_life_cycle",
-    "0005_vector_index",
-    "0007_conflicts",
-    "0008_feedback",
-    "0009_reembed",
-    "0020_audit",
-    "0030_erasure",
-    "0040_privacy",
-    "0050_operators",
-    "0098_expected_protection",
-    "0099_jobs",
-];
+/// Not `sqlx::migrate!`, which compiles sqlx and its TLS library a second time, for the macro.
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/migrations");
 
 /// Every migration, oldest first.
 pub fn migrator() -> Migrator {
-    let migration = |&(name, sql): &(&'static str, &'static str)| {
-        let (version, subject) = name
-            .split_once('_')
-            .expect("a migration is named VERSION_subject");
-        let version = version.parse().expect("a migration's version is a number");
-        Migration::new(
-            version,
+    let migration = |file: &'static File| {
+        let (version, subject) = file.path().file_stem()?.to_str()?.split_once('_')?;
+        Some(Migration::new(
+            version.parse().ok()?,
             subject.into(),
             MigrationType::Simple,
-            sql.into_sql_str(),
+            file.contents_utf8()?.into_sql_str(),
             false,
-        )
+        ))
     };
-    Migrator::with_migrations(FILES.iter().map(migration).collect())
+    let all: Option<_> = FILES.files().map(migration).collect();
+    Migrator::with_migrations(all.expect("each migration is named VERSION_subject.sql"))
 }
 
 /// Fails unless every migration of this build has been applied as it is here. Later ones may have
@@ -71,25 +50,40 @@ pub fn check_applied(applied: &[(i64, Vec<u8>)]) -> anyhow::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use super::migrator;
+
+    /// Each released migration, with the start of its SHA-384. A release adds its own here.
+    const RELEASED: [(i64, &str); 14] = [
+        (1, "d2f9132ef5ae7461"),
+        (2, "f0e1d1d718b606f3"),
+        (3, "74b1a0f0221b551e"),
+        (4, "4935c1daa0f1d123"),
+        (5, "22e3cf49f59f05dd"),
+        (7, "1f47edc7ed211922"),
+        (8, "dc44c7c4f99694be"),
+        (9, "fc8afe728d19fa12"),
+        (20, "1dbc0014125bd3ca"),
+        (30, "74ef224c092870c9"),
+        (40, "55b87263eac4391c"),
+        (50, "181b2ab803bd8433"),
+        (98, "c6a3e16cbede34a6"),
+        (99, "7575d34d3c4d62d4"),
+    ];
+
     #[test]
     fn a_migration_starts_the_rescan_for_this_detector() {
         let call = format!("CALL rescan_every_org({});", crate::pii::VERSION);
-        assert!(super::FILES.iter().any(|(_, sql)| sql.contains(&call)));
+        assert!(migrator().iter().any(|it| it.sql.as_str().contains(&call)));
     }
 
+    /// A database refuses a file that has changed, and would run one put between two others last.
     #[test]
-    fn every_file_in_the_folder_is_listed() {
-        let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap();
-        let mut found: Vec<_> = folder
-            .map(|file| file.unwrap().file_name().into_string().unwrap())
+    fn released_migrations_never_change_and_new_ones_follow_them() {
+        let migrator = migrator();
+        let found = migrator.iter().take(RELEASED.len());
+        let found: Vec<_> = found
+            .map(|it| (it.version, hex::encode(&it.checksum[..8])))
             .collect();
-        found.sort();
-        assert_eq!(
-            found,
-            super::FILES
-                .iter()
-                .map(|(name, _)| format!("{name}.sql"))
-                .collect::<Vec<_>>()
-        );
+        assert_eq!(found, RELEASED.map(|(version, sum)| (version, sum.into())));
     }
 }

@@ -1,8 +1,8 @@
 //! `memward migrate`.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use percent_encoding::percent_decode_str;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, migrate::MigrateError};
 
 use super::settings::{Database, Embedding};
 use crate::{embed::ModelInfo, migrations, tenant::connect_options};
@@ -62,10 +62,12 @@ pub async fn migrate(
         .await?;
     let mut tx = admin.begin().await?;
     let before = crate::tenant::protection::Facts::current(&mut tx).await?;
-    migrations::migrator()
-        .run(&mut *tx)
-        .await
-        .context("a migration failed; the admin login must own the database and have CREATEROLE, with ADMIN on app_user if that exists")?;
+    match migrations::migrator().run(&mut *tx).await {
+        Err(MigrateError::VersionMissing(version)) => bail!(
+            "this database is newer than this memward: it has migration {version}. Use a later memward"
+        ),
+        outcome => outcome.context("a migration failed; the admin login must own the database and have CREATEROLE, with ADMIN on app_user if that exists")?,
+    }
     before.record_changes(&mut tx).await?;
     tx.commit().await?;
     let recorded = record_model(&mut admin, model).await?;
