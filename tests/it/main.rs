@@ -30,3 +30,4 @@ mod subscriptions;
 mod support;
 mod tls;
 mod traces;
+mod upgrade;

@@ -60,7 +60,11 @@ impl App {
     }
 
     pub async fn with(options: Options) -> Self {
-        Self::open(Database::migrated().await, options, false).await
+        Self::on(Database::migrated().await, options).await
+    }
+
+    pub async fn on(database: Database, options: Options) -> Self {
+        Self::open(database, options, false).await
     }
 
     /// Another gateway on the same database.
