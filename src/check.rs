@@ -7,13 +7,19 @@ pub const MAX_NAME_BYTES: usize = 256;
 
 /// Text that Postgres can store, no longer than `max_bytes`.
 pub fn storable(field: &str, text: &str, max_bytes: usize) -> Result<()> {
-    if text.len() > max_bytes {
-        Err(Code::LimitExceeded.error(format!("{field}: longer than {max_bytes} bytes")))
-    } else if text.contains('\0') {
-        Err(Code::BadInput.error(format!("{field}: must not contain a NUL character")))
-    } else {
-        Ok(())
+    no_longer(field, text, max_bytes)?;
+    if text.contains('\0') {
+        return Err(Code::BadInput.error(format!("{field}: must not contain a NUL character")));
     }
+    Ok(())
+}
+
+/// Text no longer than `max_bytes`.
+pub fn no_longer(field: &str, text: &str, max_bytes: usize) -> Result<()> {
+    if text.len() > max_bytes {
+        return Err(Code::LimitExceeded.error(format!("{field}: longer than {max_bytes} bytes")));
+    }
+    Ok(())
 }
 
 /// Storable text with something in it besides white space.

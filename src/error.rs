@@ -88,6 +88,11 @@ impl Error {
             ..self
         }
     }
+
+    /// The same error, for a batch that was only a way to handle one thing.
+    pub fn without_item(self) -> Self {
+        Self { item: None, ..self }
+    }
 }
 
 impl From<tokio::task::JoinError> for Error {
@@ -98,15 +103,5 @@ impl From<tokio::task::JoinError> for Error {
         } else {
             "a task was cancelled"
         })
-    }
-}
-
-impl From<crate::embed::EmbedError> for Error {
-    fn from(error: crate::embed::EmbedError) -> Self {
-        match error {
-            crate::embed::EmbedError::Busy => Code::RateLimited
-                .error("this org has too much text waiting to be embedded; retry shortly"),
-            crate::embed::EmbedError::Unavailable(cause) => Code::Unavailable.error(cause),
-        }
     }
 }

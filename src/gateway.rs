@@ -8,13 +8,13 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    access::{Caller, Services},
     embed::Embedder,
     http,
     jobs::Jobs,
     metrics::Metrics,
     migrations,
     pii::Analyzer,
+    request::{Caller, Services},
     tenant::{Tenancy, TenancySettings},
 };
 
@@ -113,7 +113,12 @@ impl Gateway {
                 .await;
             }
         };
-        let jobs = tokio::spawn(self.jobs().run(stop.clone()));
+        // A gateway whose jobs have died must not go on looking healthy.
+        let (jobs, stop_with_it) = (self.jobs().run(stop.clone()), stop.clone().drop_guard());
+        let jobs = tokio::spawn(async move {
+            let _guard = stop_with_it;
+            jobs.await;
+        });
         let (_, _, _, jobs) = tokio::join!(
             self.tenancy.keep_saving_key_uses(stop.clone()),
             http::serve(listener, self.router(), stop.clone()),
@@ -126,7 +131,7 @@ impl Gateway {
         let _ =
             tokio::time::timeout(std::time::Duration::from_secs(1), self.http.sockets.wait()).await;
         if jobs.is_err() {
-            tracing::error!("the background jobs had stopped early");
+            tracing::error!("the background jobs stopped, and the gateway with them");
         }
         self.tenancy.close().await;
     }

@@ -1,20 +1,23 @@
 //! Long-term memory for AI agents: many tenants on one Postgres, behind one GraphQL endpoint.
 //!
-//! Modules depend only on those after them in this list: [`cli`], [`gateway`], [`http`],
-//! [`graphql`], [`jobs`], then the use cases in [`memory`], [`access`] and [`audit`], then [`tenant`], which
-//! alone can reach Postgres and Redis. [`pii`], [`embed`] and [`text`] touch no database, and can
-//! be used on their own.
+//! `docs/architecture.md` says what each module is for, and which others it may use.
 
 // Each object merged into a GraphQL root nests its resolver one level deeper.
 #![recursion_limit = "256"]
 
 pub mod access;
+pub mod admin;
+pub mod agents;
 pub mod audit;
+pub mod blocking;
 pub mod check;
 pub mod cli;
+pub mod client;
 #[cfg(feature = "dev-stack")]
 pub mod devstack;
 pub mod embed;
+pub mod entity;
+pub mod erasure;
 pub mod error;
 pub mod gateway;
 pub mod graphql;
@@ -23,7 +26,10 @@ pub mod jobs;
 pub mod memory;
 pub mod metrics;
 pub mod migrations;
+pub mod org;
 pub mod page;
 pub mod pii;
+pub mod request;
 pub mod tenant;
 pub mod text;
+pub mod transfer;

@@ -27,6 +27,7 @@ pub struct Metrics {
     pub redis_failures: Counter,
     pub pii_reconfirm: Counter,
     pub job_failures: Counter,
+    pub job_panics: Counter,
 }
 
 impl Default for Metrics {
@@ -67,6 +68,7 @@ impl Default for Metrics {
                 "Rows that the PII guard withheld on the way out",
             ),
             job_failures: counter("job_failures", "Background job runs that failed"),
+            job_panics: counter("job_panics", "Those among them that met a bug"),
             errors,
             requests,
             request_duration,

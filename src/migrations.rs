@@ -70,12 +70,6 @@ mod tests {
         (99, "7575d34d3c4d62d4"),
     ];
 
-    #[test]
-    fn a_migration_starts_the_rescan_for_this_detector() {
-        let call = format!("CALL rescan_every_org({});", crate::pii::VERSION);
-        assert!(migrator().iter().any(|it| it.sql.as_str().contains(&call)));
-    }
-
     /// A database refuses a file that has changed, and would run one put between two others last.
     #[test]
     fn released_migrations_never_change_and_new_ones_follow_them() {

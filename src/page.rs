@@ -85,15 +85,6 @@ impl<P> Window<P> {
         self.size + 1
     }
 
-    /// Narrows the window to what lies beyond `place`, in the direction of travel.
-    pub fn pass(&mut self, place: P) {
-        if self.backwards {
-            self.before = Some(place);
-        } else {
-            self.after = Some(place);
-        }
-    }
-
     /// Makes the page from rows read in the direction of travel.
     pub fn page<T>(&self, mut rows: Vec<T>) -> Page<T> {
         let more = rows.len() > self.size;
@@ -125,4 +116,49 @@ fn place<P: DeserializeOwned>(field: &str, cursor: &str) -> Result<P> {
         .filter(|json| !json.replace("\\\\", "").contains("\\u0000"))
         .and_then(|json| serde_json::from_str(&json).ok());
     place.ok_or_else(|| Code::BadInput.error(format!("{field}: not a cursor from this list")))
+}
+
+/// Fills a page from a list of which some rows cannot be shown, by reading on past them.
+pub struct Pager<P, T> {
+    window: Window<P>,
+    /// What to read next. `None` once the page is full or the list has ended.
+    unread: Option<Window<P>>,
+    found: Vec<T>,
+}
+
+impl<P: Clone, T> Pager<P, T> {
+    pub fn new(window: &Window<P>) -> Self {
+        Self {
+            window: window.clone(),
+            unread: Some(window.clone()),
+            found: Vec::new(),
+        }
+    }
+
+    pub fn unread(&self) -> Option<&Window<P>> {
+        self.unread.as_ref()
+    }
+
+    /// Takes the position of each row that was read, and the items that came of them.
+    pub fn add(&mut self, read: &[P], shown: impl IntoIterator<Item = T>) {
+        self.found.extend(shown);
+        let is_short = self.found.len() < self.window.limit();
+        self.unread = self
+            .unread
+            .take()
+            .filter(|asked| is_short && read.len() == asked.limit());
+        if let Some(next) = &mut self.unread {
+            let start = if next.backwards {
+                &mut next.before
+            } else {
+                &mut next.after
+            };
+            *start = read.last().cloned();
+            next.size = (2 * next.limit()).min(4 * MAX_ITEMS);
+        }
+    }
+
+    pub fn page(self) -> Page<T> {
+        self.window.page(self.found)
+    }
 }

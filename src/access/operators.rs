@@ -1,11 +1,12 @@
 //! Operators: named people whose keys live in a reserved org, and so reach no tenant's data.
 
+use sea_orm::Set;
+
 use super::keys::{self, Issued, NewKey};
-use crate::{
-    check,
-    error::Result,
-    tenant::{OPERATORS, TenantCtx},
-};
+use crate::check;
+use crate::entity::org;
+use crate::error::Result;
+use crate::tenant::{OPERATORS, TenantCtx};
 
 /// Makes a key for `person`. `operators` is the command line's way into the reserved org.
 pub async fn create_key(operators: &TenantCtx, person: &str, key: &NewKey) -> Result<Issued> {
@@ -23,8 +24,10 @@ pub async fn create_key(operators: &TenantCtx, person: &str, key: &NewKey) -> Re
 /// Makes the reserved org, the first time that it is needed.
 pub(super) async fn ensure_org(operators: &TenantCtx) -> Result<()> {
     let tx = operators.visit(OPERATORS, None)?.write();
-    tx.sql("INSERT INTO orgs (org_id, name) VALUES ($1, 'operators') ON CONFLICT DO NOTHING")
-        .execute()
-        .await?;
+    let row = org::ActiveModel {
+        name: Set("operators".into()),
+        ..Default::default()
+    };
+    tx.insert_if_missing(row).await?;
     tx.commit().await
 }

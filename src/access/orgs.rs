@@ -1,27 +1,14 @@
-//! Making an org, and reading its own record.
+//! Making an org.
 
-use sea_orm::FromQueryResult;
-use uuid::Uuid;
+use sea_orm::Set;
+use serde_json::json;
 
-use super::{
-    Permit, can,
-    keys::{self, NewKey, Origin},
-};
-use crate::{
-    audit::Entry,
-    check,
-    error::{Code, Error, Result},
-    memory::View,
-    tenant::{ApiKey, OrgSettings, TenantCtx, Tx, WriteTx},
-};
-
-/// An org as its members see it.
-#[derive(FromQueryResult)]
-pub struct Org {
-    pub id: Uuid,
-    pub name: String,
-    pub region: Option<String>,
-}
+use super::keys::{self, NewKey, Origin};
+use crate::audit::Entry;
+use crate::check;
+use crate::entity::org;
+use crate::error::Result;
+use crate::tenant::{ApiKey, OrgSettings, TenantCtx, WriteTx};
 
 /// Makes the org that `tenant` names, with a first key that holds every scope an org may hold.
 pub async fn create(tenant: &TenantCtx, name: &str, settings: &OrgSettings) -> Result<ApiKey> {
@@ -35,26 +22,11 @@ pub async fn create(tenant: &TenantCtx, name: &str, settings: &OrgSettings) -> R
 }
 
 pub(super) async fn insert(tx: &WriteTx, name: &str, settings: &OrgSettings) -> Result<()> {
-    tx.sql("INSERT INTO orgs (org_id, name, settings) VALUES ($1, $2, $3)")
-        .bind(name)
-        .bind(serde_json::to_value(settings).map_err(Error::internal)?)
-        .execute()
-        .await?;
+    let row = org::ActiveModel {
+        name: Set(name.into()),
+        settings: Set(json!(settings)),
+        ..Default::default()
+    };
+    tx.insert(row).exec_without_returning(tx).await?;
     Entry::new("org.create").record(tx).await
-}
-
-/// The transaction's own org.
-pub async fn current(tx: &Tx) -> Result<Org> {
-    let org = tx
-        .sql("SELECT org_id AS id, name, settings->>'region' AS region FROM orgs WHERE org_id = $1")
-        .one()
-        .await?;
-    org.ok_or_else(|| Code::NotFound.error("no such org"))
-}
-
-impl Permit<can::Introduce, View> {
-    /// The caller's own org.
-    pub async fn org(&self) -> Result<Org> {
-        current(self.snapshot()).await
-    }
 }

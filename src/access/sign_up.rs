@@ -1,18 +1,17 @@
 //! Making an org for an external id, such that a retry makes no second one.
 
+use sea_orm::{ColumnTrait, Condition, QueryFilter, Set};
 use uuid::Uuid;
 
-use super::{
-    Permit, can,
-    keys::{self, NewKey, Origin},
-    operators, orgs,
-};
-use crate::{
-    audit::Entry,
-    check,
-    error::{Code, Error, Result},
-    tenant::{ApiKey, OrgSettings, TenantCtx},
-};
+use super::keys::{self, NewKey, Origin};
+use super::{operators, orgs};
+use crate::access::Provisioner;
+use crate::audit::Entry;
+use crate::check;
+use crate::entity::{api_key, sign_up};
+use crate::error::{Code, Error, Result};
+use crate::request::current_org;
+use crate::tenant::{ApiKey, OrgSettings, TenantCtx};
 
 /// The org that an external id stands for.
 pub struct SignedUp {
@@ -38,29 +37,32 @@ pub async fn sign_up(
     let minted = tenant.mint_key().await?;
     // Alone, so that a first use of the key comes wholly before or after this.
     let tx = tenant.write_alone();
-    let created = match orgs::current(&tx).await {
+    let created = match current_org(&tx).await {
         Err(error) if error.code == Code::NotFound => {
             orgs::insert(&tx, name, settings).await.map(|()| true)?
         }
         Err(error) => return Err(error),
-        Ok(found) if found.name == name && found.region == settings.region => false,
+        Ok(found)
+            if found.name == name
+                && found.settings["region"].as_str() == settings.region.as_deref() =>
+        {
+            false
+        }
         Ok(_) => {
             return Err(Code::Conflict
                 .error("externalId: already used for an org with another name or region"));
         }
     };
     if !created {
-        let is_unused =
-            tx.sql("SELECT coalesce(bool_and(provisional), false) FROM api_keys WHERE org_id = $1");
-        if is_unused.value().await? != Some(true) {
+        let made = tx.find(api_key::Entity).all(&tx).await?;
+        if made.is_empty() || made.iter().any(|key| !key.provisional) {
             return Ok(SignedUp {
                 org,
                 created,
                 key: None,
             });
         }
-        let revoke = tx.sql("UPDATE api_keys SET revoked_at = now() WHERE org_id = $1 AND revoked_at IS NULL RETURNING id");
-        let revoked: Vec<Uuid> = revoke.values().await?;
+        let revoked = keys::end(&tx, Condition::all()).await?;
         Entry::new("key.revoke")
             .subjects(revoked)
             .record(&tx)
@@ -85,22 +87,23 @@ async fn reserve(operator: &TenantCtx, external_id: &str) -> Result<Uuid> {
         operators::ensure_org(operator).await?;
     }
     let tx = operator.write();
-    tx.sql("INSERT INTO sign_ups VALUES ($1, $2, gen_random_uuid()) ON CONFLICT DO NOTHING")
-        .bind(external_id)
-        .execute()
-        .await?;
-    let org = tx
-        .sql("SELECT target FROM sign_ups WHERE org_id = $1 AND external_id = $2")
-        .bind(external_id)
-        .value()
-        .await?;
+    let row = sign_up::ActiveModel {
+        external_id: Set(external_id.into()),
+        target: Set(Uuid::new_v4()),
+        ..Default::default()
+    };
+    tx.insert_if_missing(row).await?;
+    let reserved = tx
+        .find(sign_up::Entity)
+        .filter(sign_up::Column::ExternalId.eq(external_id));
+    let org = reserved.one(&tx).await?.map(|row| row.target);
     // The operators' log is for ever, so it names no org: an erased one must leave no trace.
     Entry::new("org.provision").record(&tx).await?;
     tx.commit().await?;
     org.ok_or_else(|| Error::internal("a sign-up was not recorded"))
 }
 
-impl Permit<can::Provision> {
+impl Provisioner {
     /// As [`sign_up`]. An org that names no region gets this gateway's.
     pub async fn create_org(
         &self,
@@ -110,10 +113,10 @@ impl Permit<can::Provision> {
     ) -> Result<SignedUp> {
         settings.region = settings
             .region
-            .or_else(|| self.tenant.gateway_region().map(String::from));
+            .or_else(|| self.caller.tenant.gateway_region().map(String::from));
         if settings.pii_policy.second_tier {
-            self.services.analyzer.require()?;
+            self.caller.services.analyzer.require()?;
         }
-        sign_up(&self.tenant, external_id, name, &settings).await
+        sign_up(&self.caller.tenant, external_id, name, &settings).await
     }
 }

@@ -4,13 +4,11 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Permit, can};
-use crate::{
-    audit::Entry,
-    error::{Code, Error, Result},
-    memory::agents,
-    tenant::{ActorId, Binding, Reach, Scopes},
-};
+use crate::access::TokenIssuer;
+use crate::audit::Entry;
+use crate::error::{Code, Result};
+use crate::request::require_agent;
+use crate::tenant::{ActorId, Binding, Reach, Scopes};
 
 const DEFAULT_SECONDS: i32 = 15 * 60;
 const MAX_SECONDS: i32 = 86_400;
@@ -31,7 +29,7 @@ pub(super) fn lendable(names: &[String]) -> Result<Scopes> {
     Ok(scopes)
 }
 
-impl Permit<can::IssueTokens> {
+impl TokenIssuer {
     /// Signs a token that is no wider than the caller, and ends no later.
     pub async fn issue_token(
         &self,
@@ -45,7 +43,7 @@ impl Permit<can::IssueTokens> {
                 "ttlSeconds: must be from 1 to {MAX_SECONDS} (a day)"
             )));
         }
-        let tx = self.tenant.write();
+        let tx = self.caller.tenant.write();
         let Reach {
             binding,
             expires_at,
@@ -54,14 +52,7 @@ impl Permit<can::IssueTokens> {
             binding,
             ..Reach::of(scopes)
         })?;
-        if let Some(agent) = binding.agent {
-            agents::authorize(&tx, &[agent])
-                .await
-                .map_err(|error| Error {
-                    item: None,
-                    ..error
-                })?;
-        }
+        require_agent(&tx, binding.agent).await?;
         let asked = Utc::now() + TimeDelta::seconds(seconds.into());
         let (id, expires_at) = (
             Uuid::now_v7(),

@@ -2,14 +2,14 @@
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use chrono::{DateTime, SubsecRound, Utc};
+use sea_orm::{ColumnTrait, QueryFilter, QueryOrder, QuerySelect, Set};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::merkle::{Frontier, Hash, sha256};
-use crate::{
-    error::{Error, Result},
-    tenant::{Purpose, Tx, WriteTx},
-};
+use crate::entity::audit_checkpoint::{ActiveModel, Column, Entity, Model};
+use crate::error::{Error, Result};
+use crate::tenant::{Purpose, Tx, WriteTx};
 
 /// The state of a log: its tree, and the hash chain over the same leaves.
 #[derive(Default)]
@@ -111,14 +111,16 @@ impl Signer {
             public_key: self.public_key(),
             signature: String::new(),
         };
-        tx.sql("INSERT INTO audit_checkpoints (org_id, size, at, root, chain, signature) VALUES ($1, $2, $3, $4, $5, $6)")
-            .bind(checkpoint.size as i64)
-            .bind(checkpoint.at)
-            .bind(head.tree.root().to_vec())
-            .bind(head.chain.to_vec())
-            .bind(self.0.sign(checkpoint.message().as_bytes()).as_ref().to_vec())
-            .execute()
-            .await?;
+        let signature = self.0.sign(checkpoint.message().as_bytes());
+        let row = ActiveModel {
+            size: Set(checkpoint.size as i64),
+            at: Set(checkpoint.at),
+            root: Set(head.tree.root().into()),
+            chain: Set(head.chain.into()),
+            signature: Set(signature.as_ref().into()),
+            ..Default::default()
+        };
+        tx.insert(row).exec_without_returning(tx).await?;
         Ok(())
     }
 }
@@ -131,29 +133,24 @@ pub(super) async fn stored(
     to: u64,
     limit: usize,
 ) -> Result<Vec<Checkpoint>> {
-    let rows: Vec<(i64, DateTime<Utc>, String, String, String)> = tx
-        .sql(
-            "SELECT size, at, encode(root, 'hex'), encode(chain, 'hex'), encode(signature, 'hex') FROM audit_checkpoints
-             WHERE org_id = $1 AND size BETWEEN $2 AND $3 ORDER BY size DESC LIMIT $4",
-        )
-        .bind(from as i64)
-        .bind(to as i64)
-        .bind(limit as i64)
-        .values()
+    let select = tx
+        .find(Entity)
+        .filter(Column::Size.between(from as i64, to as i64));
+    let rows = select
+        .order_by_desc(Column::Size)
+        .limit(limit as u64)
+        .all(tx)
         .await?;
-    let (org_id, public_key) = (tx.tenant().org_id(), || public_key.to_owned());
-    Ok(rows
-        .into_iter()
-        .map(|(size, at, root, chain, signature)| Checkpoint {
-            org_id,
-            size: size as u64,
-            at,
-            root,
-            chain,
-            public_key: public_key(),
-            signature,
-        })
-        .collect())
+    let checkpoint = |row: Model| Checkpoint {
+        org_id: row.org_id,
+        size: row.size as u64,
+        at: row.at,
+        root: hex::encode(row.root),
+        chain: hex::encode(row.chain),
+        public_key: public_key.into(),
+        signature: hex::encode(row.signature),
+    };
+    Ok(rows.into_iter().map(checkpoint).collect())
 }
 
 pub(super) async fn latest(tx: &Tx, public_key: &str) -> Result<Option<Checkpoint>> {

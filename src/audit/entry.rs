@@ -1,24 +1,23 @@
 //! One entry: how it is written, and the bytes that stand for it in the tree.
 
-use chrono::{DateTime, Utc};
-use sea_orm::FromQueryResult;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{error::Result, memory::Memory, tenant::WriteTx};
+use crate::error::Result;
+use crate::tenant::WriteTx;
 
 /// Something to record, in the transaction that does it.
 #[must_use = "an entry does nothing until it is recorded"]
-pub struct Entry<'a> {
+pub struct Entry {
     action: &'static str,
     key: Option<Uuid>,
     agent: Option<Uuid>,
-    actor: Option<&'a str>,
+    actor: Option<String>,
     subjects: Vec<Uuid>,
     detail: Value,
 }
 
-impl<'a> Entry<'a> {
+impl Entry {
     /// `action` reads like `memory.update`.
     pub fn new(action: &'static str) -> Self {
         Self {
@@ -29,21 +28,6 @@ impl<'a> Entry<'a> {
             subjects: Vec::new(),
             detail: json!({}),
         }
-    }
-
-    /// An entry about these memories, with their agent and actor if they all have the same.
-    pub fn about(action: &'static str, memories: impl IntoIterator<Item = &'a Memory>) -> Self {
-        let memories: Vec<_> = memories.into_iter().collect();
-        let agent = memories.first().map(|first| first.agent_id);
-        let actor = memories.first().and_then(|first| first.actor_id.as_deref());
-        Self::new(action)
-            .subjects(memories.iter().map(|memory| memory.id))
-            .agent(agent.filter(|agent| memories.iter().all(|memory| memory.agent_id == *agent)))
-            .actor(actor.filter(|_| {
-                memories
-                    .iter()
-                    .all(|memory| memory.actor_id.as_deref() == actor)
-            }))
     }
 
     /// The ids of what was acted on.
@@ -62,8 +46,11 @@ impl<'a> Entry<'a> {
     }
 
     /// The end user concerned, who is logged under a pseudonym. A bound caller's own comes first.
-    pub fn actor(self, actor: Option<&'a str>) -> Self {
-        Self { actor, ..self }
+    pub fn actor(self, actor: Option<&str>) -> Self {
+        Self {
+            actor: actor.map(Into::into),
+            ..self
+        }
     }
 
     /// More facts. Never memory text or an actor's id: nothing here can ever be erased.
@@ -94,7 +81,7 @@ impl<'a> Entry<'a> {
         .bind(self.action)
         .bind(self.key.or(tenant.key_id()))
         .bind(self.agent.or(tenant.agent_id()))
-        .bind(tenant.actor_id().or(self.actor))
+        .bind(tenant.actor_id().or(self.actor.as_deref()))
         .bind(self.subjects)
         .bind(self.detail.to_string())
         .bind(tenant.person())
@@ -105,29 +92,15 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The columns of `e` that make a [`Logged`].
-pub(super) const COLUMNS: &str = "e.id, e.at, e.action, e.key_id, e.person, e.grant_id, e.agent_id, e.actor, e.subjects, e.detail";
-
 /// An entry as it is stored.
-#[derive(FromQueryResult)]
-pub struct Logged {
-    pub id: Uuid,
-    pub at: DateTime<Utc>,
-    pub action: String,
-    pub key_id: Option<Uuid>,
-    pub person: Option<String>,
-    pub grant_id: Option<Uuid>,
-    pub agent_id: Option<Uuid>,
-    pub actor: Option<Uuid>,
-    pub subjects: Vec<Uuid>,
-    pub detail: String,
-}
+pub(super) type Logged = crate::entity::audit_entry::Model;
 
 impl Logged {
     /// The bytes that are hashed: every field, with the org and the entry's place. Sealed logs
     /// depend on this text never changing.
-    pub(super) fn leaf(&self, org: Uuid, position: u64) -> String {
+    pub(super) fn leaf(&self, position: u64) -> String {
         let Self {
+            org_id,
             id,
             at,
             action,
@@ -140,7 +113,7 @@ impl Logged {
             detail,
         } = self;
         json!([
-            org,
+            org_id,
             position,
             id,
             at.timestamp_micros(),

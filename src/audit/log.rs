@@ -6,25 +6,17 @@ use chrono::{DateTime, Utc};
 use sea_orm::FromQueryResult;
 use uuid::Uuid;
 
-use super::{
-    Checkpoint, checkpoint,
-    entry::{COLUMNS, Logged},
-    merkle, tree,
-};
-use crate::{
-    access::{Permit, can},
-    check,
-    error::{Code, Result},
-    memory::View,
-    page::{Page, Window},
-    tenant::{ActorId, Tx},
-};
+use super::entry::Logged;
+use super::{Checkpoint, checkpoint, merkle, tree};
+use crate::audit::Auditor;
+use crate::check;
+use crate::entity::hint::PER_ROW;
+use crate::error::{Code, Result};
+use crate::page::{Page, Window};
+use crate::tenant::{ActorId, Order, Tx};
 
 /// The most leaves that one call returns.
 pub const MAX_LEAVES: usize = 1000;
-
-/// May read its org's whole log.
-pub struct Auditor(Permit<can::ReadAudit, View>);
 
 /// Every part that is given must hold.
 #[derive(Default)]
@@ -70,17 +62,8 @@ struct SealRow {
 }
 
 impl Auditor {
-    /// The log tells of the whole org, so the caller must see the whole org.
-    pub fn new(permit: Permit<can::ReadAudit, View>) -> Result<Self> {
-        if !permit.snapshot().tenant().is_unbound() {
-            return Err(Code::Forbidden
-                .error("a credential bound to an agent or an actor cannot read the audit log"));
-        }
-        Ok(Self(permit))
-    }
-
     pub(super) fn tx(&self) -> &Tx {
-        self.0.snapshot()
+        self.snapshot.tx()
     }
 
     /// Entries, sealed or not, newest first.
@@ -89,8 +72,8 @@ impl Auditor {
             check::storable("filter.action", action, check::MAX_NAME_BYTES)
         })?;
         let mut sql = self.tx().sql(format!(
-            "SELECT {COLUMNS},
-                 (SELECT min(position) FROM (SELECT position FROM audit_seals WHERE org_id = $1 AND entry_id = e.id OFFSET 0) s) AS position,
+            "SELECT e.*,
+                (SELECT min(position) FROM (SELECT position FROM audit_seals WHERE org_id = $1 AND entry_id = e.id {PER_ROW}) s) AS position,
                  (SELECT actor_id FROM audit_pseudonyms WHERE org_id = $1 AND pseudonym = e.actor LIMIT 1) AS actor_id
              FROM audit_entries e WHERE e.org_id = $1"
         ));
@@ -102,8 +85,6 @@ impl Auditor {
             filter.subject.map(|subject| format!("{} = ANY(e.subjects)", sql.param(subject))),
             filter.since.map(|time| format!("e.at >= {}", sql.param(time))),
             filter.until.map(|time| format!("e.at < {}", sql.param(time))),
-            window.after.map(|id| format!("e.id < {}", sql.param(id))),
-            window.before.map(|id| format!("e.id > {}", sql.param(id))),
             filter.actor.map(|actor| {
                 format!("e.actor = ANY(ARRAY(SELECT pseudonym FROM audit_pseudonyms WHERE org_id = $1 AND actor_id = {}))", sql.param(actor.as_str()))
             }),
@@ -112,25 +93,17 @@ impl Auditor {
             .into_iter()
             .flatten()
             .for_each(|condition| sql.push(&format!(" AND {condition}")));
-        let (direction, limit) = (
-            if window.backwards { "ASC" } else { "DESC" },
-            sql.param(window.limit() as i64),
-        );
-        sql.push(&format!(" ORDER BY e.id {direction} LIMIT {limit}"));
-        Ok(window.page(sql.all().await?))
+        Ok(window.page(sql.window(Order::NEWEST_FIRST, window).await?))
     }
 
     /// Sealed places in order, starting at `from`.
     pub async fn leaves(&self, from: u64, count: usize) -> Result<Vec<Leaf>> {
         let select = self.tx().sql(format!(
-            "SELECT s.position, s.subtrees, s.chain, {COLUMNS} FROM audit_seals s
-             LEFT JOIN LATERAL (SELECT * FROM audit_entries WHERE org_id = $1 AND id = s.entry_id OFFSET 0) e ON true
+            "SELECT s.position, s.subtrees, s.chain, e.* FROM audit_seals s
+             LEFT JOIN LATERAL (SELECT * FROM audit_entries WHERE org_id = $1 AND id = s.entry_id {PER_ROW}) e ON true
              WHERE s.org_id = $1 AND s.position >= $2 ORDER BY s.position LIMIT $3"
         ));
-        let (rows, org) = (
-            select.bind(from as i64).bind(count as i64).all().await?,
-            self.tx().tenant().org_id(),
-        );
+        let rows = select.bind(from as i64).bind(count as i64).all().await?;
         let leaf = |SealRow {
                         entry,
                         position,
@@ -140,7 +113,7 @@ impl Auditor {
             let position = position as u64;
             Leaf {
                 position,
-                data: entry.map(|entry: Logged| entry.leaf(org, position)),
+                data: entry.map(|entry: Logged| entry.leaf(position)),
                 subtrees,
                 chain,
             }

@@ -9,11 +9,19 @@ mod sealer;
 mod tree;
 mod verify;
 
+use crate::request::{Needs, permits};
+use crate::tenant::Scope;
+
 pub use self::{
     checkpoint::Checkpoint,
-    entry::{Entry, Logged},
-    log::{Auditor, Leaf, Listed, LogFilter, MAX_LEAVES},
+    entry::Entry,
+    log::{Leaf, Listed, LogFilter, MAX_LEAVES},
     refusals::Refusals,
     sealer::seal,
     verify::{Fault, Replay, Verdict},
 };
+
+permits! {
+    /// May read the log. It tells of the whole org, so the caller must see the whole org.
+    Auditor = Needs::any_of(&[Scope::AuditRead]).unbound();
+}

@@ -2,30 +2,26 @@
 
 use uuid::Uuid;
 
-use super::{
-    checkpoint::{self, Signer},
-    entry::{COLUMNS, Logged},
-    merkle::leaf_hash,
-    tree,
-};
-use crate::{
-    error::{Error, Result},
-    tenant::WriteTx,
-};
+use super::checkpoint::{self, Signer};
+use super::entry::Logged;
+use super::merkle::leaf_hash;
+use super::tree;
+use crate::error::{Error, Result};
+use crate::tenant::WriteTx;
 
 const BATCH: usize = 5000;
 
 /// Seals one batch, and says whether more may be waiting. The caller is the org's only sealer.
 pub async fn seal(tx: &WriteTx) -> Result<bool> {
     let entries: Vec<Logged> = tx
-        .sql(format!(
+        .sql(
             "WITH taken AS (
                  DELETE FROM audit_queue WHERE org_id = $1 AND entry_id = ANY(ARRAY(
                      SELECT entry_id FROM audit_queue WHERE org_id = $1 ORDER BY entry_id LIMIT $2))
                  RETURNING entry_id)
-             SELECT {COLUMNS} FROM audit_entries e
-             WHERE e.org_id = $1 AND e.id = ANY(ARRAY(SELECT entry_id FROM taken)) ORDER BY e.id"
-        ))
+             SELECT * FROM audit_entries e
+             WHERE e.org_id = $1 AND e.id = ANY(ARRAY(SELECT entry_id FROM taken)) ORDER BY e.id",
+        )
         .bind(BATCH as i64)
         .all()
         .await?;
@@ -49,7 +45,7 @@ pub async fn seal(tx: &WriteTx) -> Result<bool> {
 
     let (first, mut chains, mut subtrees) = (head.tree.size, Vec::new(), Vec::new());
     for entry in &entries {
-        subtrees.push(head.push(leaf_hash(entry.leaf(org, head.tree.size).as_bytes())));
+        subtrees.push(head.push(leaf_hash(entry.leaf(head.tree.size).as_bytes())));
         chains.push(head.chain.to_vec());
     }
     tx.sql(

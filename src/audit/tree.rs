@@ -1,12 +1,15 @@
 //! Reads the tree's stored hashes. Any node takes at most one row for each level.
 
-use std::{collections::HashMap, ops::Range};
+use std::collections::HashMap;
+use std::ops::Range;
 
-use super::{
-    checkpoint::Head,
-    merkle::{Frontier, Hash, join, whole_subtrees},
-};
-use crate::{error::Result, tenant::Tx};
+use sea_orm::{ColumnTrait, QueryFilter, QueryOrder};
+
+use super::checkpoint::Head;
+use super::merkle::{Frontier, Hash, join, whole_subtrees};
+use crate::entity::audit_seal::{Column, Entity, Model};
+use crate::error::Result;
+use crate::tenant::Tx;
 
 /// The hashes of whole subtrees. `None` if the table lacks one.
 async fn read(tx: &Tx, subtrees: &[Range<u64>]) -> Result<Option<Vec<Hash>>> {
@@ -15,13 +18,10 @@ async fn read(tx: &Tx, subtrees: &[Range<u64>]) -> Result<Option<Vec<Hash>>> {
         .map(|leaves| leaves.end as i64 - 1)
         .collect();
     let select = tx
-        .sql("SELECT position, subtrees FROM audit_seals WHERE org_id = $1 AND position = ANY($2)");
-    let rows: HashMap<i64, Vec<u8>> = select
-        .bind(last_leaves.clone())
-        .values::<(i64, Vec<u8>)>()
-        .await?
-        .into_iter()
-        .collect();
+        .find(Entity)
+        .filter(Column::Position.eq_any(last_leaves.clone()));
+    let seals = select.all(tx).await?.into_iter();
+    let rows: HashMap<_, _> = seals.map(|seal| (seal.position, seal.subtrees)).collect();
     let hash = |(leaves, last): (&Range<u64>, i64)| {
         rows.get(&last)?
             .as_chunks()
@@ -51,10 +51,11 @@ pub(super) async fn nodes(tx: &Tx, nodes: Vec<Range<u64>>) -> Result<Option<Vec<
 
 /// The log's state as the seals have it. `None` if they are damaged.
 pub(super) async fn head(tx: &Tx) -> Result<Option<Head>> {
-    let last = tx.sql(
-        "SELECT position, chain FROM audit_seals WHERE org_id = $1 ORDER BY position DESC LIMIT 1",
-    );
-    let Some((position, chain)) = last.value::<(i64, Vec<u8>)>().await? else {
+    let last = tx.find(Entity).order_by_desc(Column::Position);
+    let Some(Model {
+        position, chain, ..
+    }) = last.one(tx).await?
+    else {
         return Ok(Some(Head::default()));
     };
     let (Ok(position), Ok(chain)) = (u64::try_from(position), Hash::try_from(chain)) else {

@@ -1,10 +1,9 @@
 //! Rebuilds the tree from the entries, and says where it first differs from what was signed.
 
-use super::{
-    Auditor, Checkpoint, Leaf, MAX_LEAVES,
-    checkpoint::{self, Head},
-    merkle::leaf_hash,
-};
+use super::checkpoint::{self, Head};
+use super::merkle::leaf_hash;
+use super::{Checkpoint, Leaf, MAX_LEAVES};
+use crate::audit::Auditor;
 use crate::error::{Code, Result};
 
 /// What is wrong with a log, and the first position that it may affect.

@@ -1,12 +1,10 @@
 //! `memward dev`: a whole deployment on one machine, from nothing.
 
-use std::{
-    fs,
-    io::Write,
-    net::{Ipv4Addr, SocketAddr},
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
-};
+use std::fs;
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
@@ -14,18 +12,13 @@ use tokio::net::TcpListener;
 use tracing::level_filters::LevelFilter;
 use uuid::Uuid;
 
-use super::{
-    demo,
-    dev_file::{self, DevFile},
-    logging::Format,
-    migrate,
-    serve::{Serving, bind, stop_signal},
-};
-use crate::{
-    devstack::{Options, Stack},
-    gateway::Gateway,
-    tenant::{TenancySettings, random_bytes},
-};
+use super::dev_file::{self, DevFile};
+use super::logging::Format;
+use super::serve::{Serving, bind, stop_signal};
+use crate::admin::{self, demo};
+use crate::devstack::{Options, Stack};
+use crate::gateway::Gateway;
+use crate::tenant::{TenancySettings, random_bytes};
 
 #[derive(clap::Args)]
 #[command(after_help = "Data is kept in MEMWARD_DATA_DIR [default: memward in your data folder].")]
@@ -97,7 +90,7 @@ async fn start(serving: &Serving) -> anyhow::Result<(Stack, Gateway, TcpListener
     )?;
     let model = serving.embedding.model();
     let (_, embedder) = tokio::try_join!(
-        migrate::migrate(&admin_database_url, Some(&database_url), &model),
+        admin::migrate(&admin_database_url, Some(&database_url), &model),
         serving.embedding.embedder()
     )?;
     let settings = TenancySettings {
@@ -112,7 +105,7 @@ async fn start(serving: &Serving) -> anyhow::Result<(Stack, Gateway, TcpListener
     let mut keys = Vec::new();
     for (sample, (org, key)) in demo::ORGS.iter().zip(&mut secrets.demos) {
         let working = sample
-            .ensure(&gateway, *org, key.take())
+            .ensure(&gateway.tenancy, gateway.system(*org), key.take())
             .await
             .context("cannot set up the demo org")?;
         keys.push(key.insert(working).clone());

@@ -4,15 +4,13 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{print_record, settings::Database};
-use crate::{
-    access::{
-        keys::{self, Issued, Key, NewKey},
-        operators,
-    },
-    page::{MAX_ITEMS, Window},
-    tenant::{ActorId, Binding, Networks, OPERATORS, Reach, Scopes, TenantCtx},
-};
+use super::print_record;
+use super::settings::Database;
+use crate::access::keys::{self, Issued, Key, NewKey};
+use crate::access::operators;
+use crate::page::{MAX_ITEMS, Window};
+use crate::request::current_org;
+use crate::tenant::{ActorId, Binding, Networks, OPERATORS, Reach, Scopes, TenantCtx};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -181,7 +179,7 @@ async fn create(args: Create) -> anyhow::Result<()> {
 async fn list(org: &TenantCtx) -> anyhow::Result<Vec<Value>> {
     let (tx, mut records) = (org.read(), Vec::new());
     if org.org_id() != OPERATORS {
-        crate::access::orgs::current(&tx).await?;
+        current_org(&tx).await?;
     }
     let mut window = Window {
         size: MAX_ITEMS,

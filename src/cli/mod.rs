@@ -1,9 +1,7 @@
-//! The commands. This is the only code that holds the admin URL.
+//! The commands: their arguments, and what they print.
 
 mod audit;
-mod client;
-#[cfg(feature = "dev-stack")]
-mod demo;
+
 #[cfg(feature = "dev-stack")]
 mod dev;
 mod dev_file;
@@ -12,14 +10,15 @@ mod export;
 mod import;
 mod key;
 mod logging;
-pub mod migrate;
+mod migrate;
 mod org;
 mod rate;
 mod reembed;
-mod reembed_rows;
+
 mod secrets;
 mod serve;
 mod settings;
+mod target;
 mod traces;
 mod transport;
 

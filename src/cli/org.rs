@@ -4,17 +4,17 @@ mod erase;
 
 use std::io::Write;
 
-use anyhow::Context;
 use serde_json::{Value, json};
-use sqlx::Connection;
 use uuid::Uuid;
 
-use super::{migrate::connect_admin, print_record, settings::Database};
-use crate::{
-    access::{allowlist, orgs, sign_up::sign_up},
-    tenant::{OPERATORS, OrgSettings, parse_region},
-    text::Language,
-};
+use super::print_record;
+use super::settings::Database;
+use crate::access::orgs;
+use crate::access::sign_up::sign_up;
+use crate::admin;
+use crate::org::allowlist;
+use crate::tenant::{OPERATORS, OrgSettings, parse_region};
+use crate::text::Language;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -123,11 +123,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
 }
 
 async fn list(List { json, database }: List) -> anyhow::Result<()> {
-    let orgs = across_orgs(
-        &database,
-        "SELECT json_build_object('id', org_id, 'name', name, 'createdAt', created_at) FROM orgs ORDER BY created_at, org_id",
-    )
-    .await?;
+    let orgs = admin::orgs(&database.admin_url()?).await?;
     let mut out = std::io::stdout().lock();
     if json {
         return Ok(writeln!(out, "{}", Value::from(orgs))?);
@@ -144,14 +140,4 @@ async fn list(List { json, database }: List) -> anyhow::Result<()> {
         )?;
     }
     Ok(())
-}
-
-/// Asks the tables' owner, because the gateway's login never sees more than one org.
-async fn across_orgs(database: &Database, query: &'static str) -> anyhow::Result<Vec<Value>> {
-    let mut admin = connect_admin(&database.admin_url()?).await?;
-    let rows = sqlx::query_scalar(query).fetch_all(&mut admin).await.context(
-        "cannot read the tables; the admin login must own them, and `memward migrate` must have run",
-    )?;
-    admin.close().await?;
-    Ok(rows)
 }

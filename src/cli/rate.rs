@@ -4,7 +4,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{print_record, settings::Database};
-use crate::access::rates;
+use crate::org::rates;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,11 +1,10 @@
 //! `memward secrets`.
 
-use anyhow::Context;
 use serde_json::json;
-use sqlx::Connection;
-use uuid::Uuid;
 
-use super::{logging, migrate::connect_admin, print_record, settings::Database};
+use super::settings::Database;
+use super::{logging, print_record};
+use crate::admin;
 use crate::tenant::SecretKeys;
 
 #[derive(clap::Subcommand)]
@@ -28,7 +27,6 @@ pub enum Command {
     },
 }
 
-/// Runs as the tables' owner, because the gateway's login may not change a stored secret.
 pub async fn run(
     Command::Rewrap {
         secret_keys,
@@ -41,36 +39,9 @@ pub async fn run(
         logging::Format::Text,
     );
     let keys: SecretKeys = secret_keys.parse()?;
-    let mut admin = connect_admin(&database.admin_url()?).await?;
-    let rows: Vec<(Uuid, String, Vec<u8>)> =
-        sqlx::query_as("SELECT org_id, purpose, wrapped FROM org_secrets")
-            .fetch_all(&mut admin)
-            .await
-            .context("cannot read the secrets; the admin login must own the tables")?;
-    // Every secret is opened before any is changed, so a wrong list changes nothing.
-    let (mut orgs, mut purposes, mut fresh) = (Vec::new(), Vec::new(), Vec::new());
-    for (org, purpose, wrapped) in &rows {
-        let rewrapped = keys.rewrap(*org, purpose, wrapped).ok().with_context(|| {
-            format!("no key in MEMWARD_SECRET_KEYS opens the {purpose} secret of org {org}; list the older keys after the new one")
-        })?;
-        if let Some(rewrapped) = rewrapped {
-            orgs.push(*org);
-            purposes.push(purpose.clone());
-            fresh.push(rewrapped);
-        }
-    }
-    sqlx::query(
-        "UPDATE org_secrets s SET wrapped = n.wrapped FROM unnest($1::uuid[], $2::text[], $3::bytea[]) n (org_id, purpose, wrapped)
-         WHERE s.org_id = n.org_id AND s.purpose = n.purpose",
-    )
-    .bind(&orgs)
-    .bind(&purposes)
-    .bind(&fresh)
-    .execute(&mut admin)
-    .await?;
-    admin.close().await?;
+    let (rewrapped, current) = admin::rewrap(&database.admin_url()?, &keys).await?;
     print_record(
-        &json!({"rewrapped": orgs.len(), "alreadyCurrent": rows.len() - orgs.len()}),
+        &json!({"rewrapped": rewrapped, "alreadyCurrent": current}),
         json,
     )
 }

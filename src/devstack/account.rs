@@ -60,16 +60,16 @@ impl Account {
     /// container lacks.
     pub(super) fn inspect<T: Send>(
         self,
-        look: impl FnOnce() -> io::Result<T> + Send,
+        work: impl FnOnce() -> io::Result<T> + Send,
     ) -> io::Result<T> {
         match self {
             #[cfg(target_os = "linux")]
             Account::Borrowed(uid, gid) => with_capability(|| {
                 nix::unistd::setfsgid(gid);
                 nix::unistd::setfsuid(uid);
-                look()
+                work()
             }),
-            _ => look(),
+            _ => work(),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use backon::{ExponentialBuilder, Retryable};
 use futures::stream::{FuturesUnordered, TryStreamExt};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rattler::package_cache::{CacheReporter, PackageCache};
@@ -13,7 +14,7 @@ use rattler_conda_types::RepoDataRecord;
 use tokio::sync::Semaphore;
 
 const AT_ONCE: usize = 6;
-const ATTEMPTS: u32 = 3;
+const RETRIES: usize = 2;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// How long a connection may stay silent. A slow download that still moves is never cut off.
 const SILENCE: Duration = Duration::from_secs(20);
@@ -66,26 +67,17 @@ async fn fetch(
         bar: bar.clone(),
         counted: AtomicU64::new(0),
     });
-    let mut attempt = 1;
-    loop {
+    let attempt = || {
         let (url, client) = (record.url.clone(), client.clone().into());
-        let fetched = cache
-            .get_or_fetch_from_url(package, url, client, Some(progress.clone()), None)
-            .await;
-        match fetched {
-            Ok(_) => break,
-            Err(_) if attempt < ATTEMPTS => tokio::time::sleep(RETRY_PAUSE * attempt).await,
-            Err(error) => {
-                return Err(error).context(format!(
-                    "could not download an intact copy of {}. The first start needs the network: \
-                     check your connection, proxy (HTTPS_PROXY) and free disk space, then run the \
-                     same command again. Packages that have arrived are kept",
-                    record.identifier
-                ));
-            }
-        }
-        attempt += 1;
-    }
+        cache.get_or_fetch_from_url(package, url, client, Some(progress.clone()), None)
+    };
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(RETRY_PAUSE)
+        .with_max_times(RETRIES);
+    attempt.retry(backoff).await.with_context(|| format!(
+            "could not download an intact copy of {}. The first start needs the network: check your \
+             connection, proxy (HTTPS_PROXY) and free disk space, then run the same command again. \
+             Packages that have arrived are kept", record.identifier))?;
     progress.reach(package.size.unwrap_or(0));
     Ok(())
 }

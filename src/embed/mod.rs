@@ -8,11 +8,14 @@ mod lane;
 mod remote;
 mod vector;
 
-use std::{path::Path, sync::Arc};
-
-use uuid::Uuid;
+use std::path::Path;
+use std::sync::Arc;
 
 use lane::Lane;
+use uuid::Uuid;
+
+use crate::error::{Code, Error};
+
 pub use remote::RemoteSettings;
 pub use vector::{BadVector, Embedding};
 
@@ -119,6 +122,16 @@ impl Embedder {
         match &*self.backend {
             Backend::Builtin(workers) => workers.embed(tenant, lane, texts).await,
             Backend::Remote(remote) => remote.embed(tenant, lane, &texts).await,
+        }
+    }
+}
+
+impl From<EmbedError> for Error {
+    fn from(error: EmbedError) -> Self {
+        match error {
+            EmbedError::Busy => Code::RateLimited
+                .error("this org has too much text waiting to be embedded; retry shortly"),
+            EmbedError::Unavailable(cause) => Code::Unavailable.error(cause),
         }
     }
 }

@@ -59,6 +59,12 @@ impl fmt::Debug for Embedding {
     }
 }
 
+impl From<&Embedding> for pgvector::Vector {
+    fn from(embedding: &Embedding) -> Self {
+        embedding.0.to_vec().into()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

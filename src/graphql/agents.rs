@@ -6,17 +6,14 @@ use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
 use futures::FutureExt;
 use uuid::Uuid;
 
-use super::{
-    Access,
-    connection::{Paged, connection},
-    scalars::{self, Time},
-};
-use crate::{
-    access::can,
-    error::{Code, Error, Result},
-    memory::{View, agents},
-    page::{self, Page, Window},
-};
+use super::Access;
+use super::connection::connection;
+use super::scalars::{self, Time};
+use crate::agents::{self, AgentManager, AgentReader};
+use crate::error::{Code, Error, Result};
+use crate::memory::Reader;
+use crate::page::Window;
+use crate::request::View;
 
 pub struct Agent {
     id: Uuid,
@@ -48,7 +45,7 @@ impl Agent {
             Some(row) => Ok(row.clone()),
             None => self
                 .view
-                .permit::<can::SeeAgents>()?
+                .permit::<AgentReader>()?
                 .agent(self.id)
                 .boxed()
                 .await?
@@ -78,26 +75,16 @@ impl Agent {
     /// How many of its active memories the caller may see.
     async fn memory_count(&self) -> Option<Result<i64>> {
         Some(
-            async { self.view.permit::<can::Read>()?.memory_count(self.id).await }
+            async { self.view.permit::<Reader>()?.memory_count(self.id).await }
                 .boxed()
                 .await,
         )
     }
 }
 
-impl Paged for Agent {
-    fn cursor(&self) -> String {
-        page::cursor(&self.id)
-    }
-}
-
-pub struct AgentConnection {
-    page: Page<Agent>,
-}
-
 connection! {
     /// A page of agents.
-    AgentConnection, AgentEdge, Agent {}
+    AgentConnection, AgentEdge, |agent: Agent| agent.id
 }
 
 /// An end user of the org's product.
@@ -109,19 +96,9 @@ pub struct Actor {
     memory_count: i64,
 }
 
-impl Paged for Actor {
-    fn cursor(&self) -> String {
-        page::cursor(&self.id)
-    }
-}
-
-pub struct ActorConnection {
-    page: Page<Actor>,
-}
-
 connection! {
     /// A page of actors.
-    ActorConnection, ActorEdge, Actor {}
+    ActorConnection, ActorEdge, |actor: Actor| actor.id
 }
 
 #[derive(Default)]
@@ -136,13 +113,13 @@ impl AgentQuery {
         #[graphql(desc = "The agent's id.")] id: Option<ID>,
         #[graphql(desc = "The agent's exact name.")] name: Option<String>,
     ) -> Result<Option<Agent>> {
-        let permit = ctx.view().permit::<can::SeeAgents>()?;
+        let permit = ctx.permit::<AgentReader>()?;
         let found = match (id, name) {
             (Some(id), None) => permit.agent(scalars::lookup(&id)).await?,
             (None, Some(name)) => permit.agent_named(&name).await?,
             _ => return Err(Code::BadInput.error("id, name: give exactly one")),
         };
-        Ok(found.map(|row| Agent::new(&permit, row)))
+        Ok(found.map(|row| Agent::new(ctx.view(), row)))
     }
 
     /// The agents that the caller can reach, oldest first.
@@ -154,13 +131,13 @@ impl AgentQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<AgentConnection>> {
-        let permit = ctx.view().permit::<can::SeeAgents>()?;
+        let permit = ctx.permit::<AgentReader>()?;
         let page = permit
             .agents(&Window::parse(first, after, last, before)?)
             .await?;
-        Ok(Some(AgentConnection {
-            page: page.map(|row| Agent::new(&permit, row)),
-        }))
+        Ok(Some(AgentConnection(
+            page.map(|row| Agent::new(ctx.view(), row)),
+        )))
     }
 
     /// The end users who have active memories, in the order of their ids.
@@ -173,19 +150,17 @@ impl AgentQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<ActorConnection>> {
-        let reader = ctx.reader()?;
+        let reader = ctx.permit::<Reader>()?;
         let page = reader
             .actors(
                 scalars::optional_uuid("agentId", agent_id)?,
                 &Window::parse(first, after, last, before)?,
             )
             .await?;
-        Ok(Some(ActorConnection {
-            page: page.map(|actor| Actor {
-                id: actor.id,
-                memory_count: actor.memory_count,
-            }),
-        }))
+        Ok(Some(ActorConnection(page.map(|actor| Actor {
+            id: actor.id,
+            memory_count: actor.memory_count,
+        }))))
     }
 }
 
@@ -217,8 +192,7 @@ impl AgentMutation {
         #[graphql(desc = "The agent.")] input: CreateAgentInput,
     ) -> Result<Option<Agent>> {
         let row = ctx
-            .view()
-            .act::<can::ManageAgents>()?
+            .permit::<AgentManager>()?
             .create_agent(&input.name)
             .await?;
         Ok(Some(Agent::new(&ctx.view().later(), row)))
@@ -230,7 +204,7 @@ impl AgentMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The change.")] input: RenameAgentInput,
     ) -> Result<Option<Agent>> {
-        let permit = ctx.view().act::<can::ManageAgents>()?;
+        let permit = ctx.permit::<AgentManager>()?;
         let row = permit
             .rename_agent(scalars::uuid("id", &input.id)?, &input.name)
             .await?;

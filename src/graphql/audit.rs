@@ -1,25 +1,18 @@
 //! The audit log, its checkpoints and its proofs.
 
 use async_graphql::{Context, ID, InputObject, MaybeUndefined, Object, SimpleObject};
-use uuid::Uuid;
 
-use super::{
-    Access,
-    connection::{Paged, connection},
-    scalars::{self, Json, Time},
-};
-use crate::{
-    audit::{Auditor, Checkpoint, Leaf, Listed, LogFilter, MAX_LEAVES, Verdict},
-    check,
-    error::{Code, Result},
-    page::{self, Page, Window},
-};
+use super::Access;
+use super::connection::connection;
+use super::scalars::{self, Json, Time};
+use crate::audit::{Auditor, Checkpoint, Leaf, Listed, LogFilter, MAX_LEAVES, Verdict};
+use crate::check;
+use crate::error::{Code, Result};
+use crate::page::Window;
 
 /// Something that was done or refused. It holds no memory text.
 #[derive(SimpleObject)]
 pub struct AuditEntry {
-    #[graphql(skip)]
-    place: Uuid,
     /// The entry's id.
     id: ID,
     /// Such as `memory.remember`, `key.create` or `request.refused`.
@@ -55,7 +48,6 @@ impl From<Listed> for AuditEntry {
         }: Listed,
     ) -> Self {
         Self {
-            place: entry.id,
             id: entry.id.into(),
             action: entry.action,
             at: Time(entry.at),
@@ -74,19 +66,9 @@ impl From<Listed> for AuditEntry {
     }
 }
 
-impl Paged for AuditEntry {
-    fn cursor(&self) -> String {
-        page::cursor(&self.place)
-    }
-}
-
-pub struct AuditConnection {
-    page: Page<AuditEntry>,
-}
-
 connection! {
     /// A page of the audit log.
-    AuditConnection, AuditEdge, AuditEntry {}
+    AuditConnection, AuditEdge, |entry: AuditEntry| entry.id.0
 }
 
 /// Which entries. Every part that is given must hold.
@@ -158,10 +140,6 @@ struct AuditVerdict {
     position: Option<u64>,
 }
 
-fn auditor(ctx: &Context<'_>) -> Result<Auditor> {
-    Auditor::new(ctx.view().permit()?)
-}
-
 #[derive(Default)]
 pub struct AuditQuery;
 
@@ -177,7 +155,7 @@ impl AuditQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<AuditConnection>> {
-        let (auditor, filter) = (auditor(ctx)?, filter.unwrap_or_default());
+        let (auditor, filter) = (ctx.permit::<Auditor>()?, filter.unwrap_or_default());
         let filter = LogFilter {
             action: filter.action,
             key: scalars::optional_uuid("filter.keyId", filter.key_id)?,
@@ -191,9 +169,7 @@ impl AuditQuery {
         let page = auditor
             .entries(filter, &Window::parse(first, after, last, before)?)
             .await?;
-        Ok(Some(AuditConnection {
-            page: page.map(Into::into),
-        }))
+        Ok(Some(AuditConnection(page.map(Into::into))))
     }
 
     /// The sealed log in order, for checking it without trusting the gateway.
@@ -203,7 +179,7 @@ impl AuditQuery {
         #[graphql(desc = "The first position.", default = 0)] from: u32,
         #[graphql(desc = "How many, at most 1000.", default = 100)] count: u32,
     ) -> Result<Option<Vec<AuditLeaf>>> {
-        let auditor = auditor(ctx)?;
+        let auditor = ctx.permit::<Auditor>()?;
         check::at_most("count", count as usize, MAX_LEAVES)?;
         let leaves = auditor.leaves(from.into(), count as usize).await?;
         ctx.view().spend(
@@ -236,7 +212,7 @@ impl AuditQuery {
             chain,
             public_key,
             signature,
-        }) = auditor(ctx)?.checkpoint().await?
+        }) = ctx.permit::<Auditor>()?.checkpoint().await?
         else {
             return Ok(None);
         };
@@ -262,7 +238,7 @@ impl AuditQuery {
         #[graphql(desc = "The size of the checkpoint to prove it against.")] size: u32,
     ) -> Result<Option<Vec<String>>> {
         Ok(Some(
-            auditor(ctx)?
+            ctx.permit::<Auditor>()?
                 .inclusion_proof(position.into(), size.into())
                 .await?
                 .iter()
@@ -279,7 +255,7 @@ impl AuditQuery {
         #[graphql(desc = "The later checkpoint's size.")] to: u32,
     ) -> Result<Option<Vec<String>>> {
         Ok(Some(
-            auditor(ctx)?
+            ctx.permit::<Auditor>()?
                 .consistency_proof(from.into(), to.into())
                 .await?
                 .iter()
@@ -297,7 +273,7 @@ impl AuditQuery {
         )]
         checkpoint: Option<AuditCheckpoint>,
     ) -> Result<Option<AuditVerdict>> {
-        let auditor = auditor(ctx)?;
+        let auditor = ctx.permit::<Auditor>()?;
         let saved = match checkpoint {
             Some(AuditCheckpoint {
                 org_id,

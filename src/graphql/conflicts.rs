@@ -1,94 +1,60 @@
 //! Listing and settling conflicts.
 
-use async_graphql::{Context, ID, InputObject, Object};
+use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
 use uuid::Uuid;
 
-use super::{
-    Access,
-    connection::{Paged, connection},
-    memory::Memory,
-    scalars::{self, Time},
-};
-use crate::{
-    access::can,
-    error::Result,
-    memory::{
-        Reader, View,
-        conflicts::{self, Resolution},
-    },
-    page::{self, Page, Window},
-};
+use super::Access;
+use super::connection::connection;
+use super::enums::ConflictResolution;
+use super::memory::Memory;
+use super::scalars::{self, Time};
+use crate::error::Result;
+use crate::memory::{Reader, Reviewer, conflicts};
+use crate::page::Window;
+use crate::request::View;
 
+/// An escalation: two facts or preferences, of one agent and one actor, that seem to disagree.
+#[derive(SimpleObject)]
 pub struct Conflict {
-    row: conflicts::Conflict,
-    view: View,
+    /// Pass it to `resolveConflict`.
+    id: ID,
+    /// The memory whose write opened it. Without `memory:read`, only its id shows.
+    incoming: Memory,
+    /// The memory that was there before. Without `memory:read`, only its id shows.
+    existing: Memory,
+    /// The cosine of their vectors when it was opened.
+    similarity: f64,
+    /// When it was opened.
+    created_at: Time,
+    /// How it was settled. Null while it is open.
+    resolution: Option<ConflictResolution>,
+    /// When it was settled.
+    resolved_at: Option<Time>,
 }
 
 impl Conflict {
     fn new(view: &View, row: conflicts::Conflict) -> Self {
-        let view = view.clone();
-        Self { row, view }
+        Self {
+            id: row.id.into(),
+            incoming: Memory::touched(view, row.incoming),
+            existing: Memory::touched(view, row.existing),
+            similarity: row.similarity,
+            created_at: Time(row.created_at),
+            resolution: row.resolution.map(Into::into),
+            resolved_at: row.resolved_at.map(Time),
+        }
     }
 
     /// A memory's open conflicts.
-    pub(super) async fn of(reader: &Reader, memory: Uuid) -> Result<Vec<Self>> {
-        let rows = reader.conflicts_of(memory).await?;
-        Ok(rows.into_iter().map(|row| Self::new(reader, row)).collect())
+    pub(super) async fn of(view: &View, memory: Uuid) -> Result<Vec<Self>> {
+        let rows = view.permit::<Reader>()?.conflicts_of(memory).await?;
+        Ok(rows.into_iter().map(|row| Self::new(view, row)).collect())
     }
-}
-
-impl Paged for Conflict {
-    fn cursor(&self) -> String {
-        page::cursor(&self.row.id)
-    }
-}
-
-/// An escalation: two facts or preferences, of one agent and one actor, that seem to disagree.
-#[Object]
-impl Conflict {
-    /// Pass it to `resolveConflict`.
-    async fn id(&self) -> ID {
-        self.row.id.into()
-    }
-
-    /// The memory whose write opened it. Without `memory:read`, only its id shows.
-    async fn incoming(&self) -> Memory {
-        Memory::touched(&self.view, self.row.incoming.clone())
-    }
-
-    /// The memory that was there before. Without `memory:read`, only its id shows.
-    async fn existing(&self) -> Memory {
-        Memory::touched(&self.view, self.row.existing.clone())
-    }
-
-    /// The cosine of their vectors when it was opened.
-    async fn similarity(&self) -> f64 {
-        self.row.similarity
-    }
-
-    /// When it was opened.
-    async fn created_at(&self) -> Time {
-        Time(self.row.created_at)
-    }
-
-    /// How it was settled. Null while it is open.
-    async fn resolution(&self) -> Option<Resolution> {
-        self.row.resolution
-    }
-
-    /// When it was settled.
-    async fn resolved_at(&self) -> Option<Time> {
-        self.row.resolved_at.map(Time)
-    }
-}
-
-pub struct ConflictConnection {
-    page: Page<Conflict>,
 }
 
 connection! {
     /// A page of conflicts.
-    ConflictConnection, ConflictEdge, Conflict {}
+    ConflictConnection, ConflictEdge, |conflict: Conflict| conflict.id.0
 }
 
 /// How to settle a conflict.
@@ -97,7 +63,7 @@ struct ResolveConflictInput {
     /// The conflict.
     id: ID,
     /// What to do.
-    resolution: Resolution,
+    resolution: ConflictResolution,
     /// With SUPERSEDE, the memory that stays active. The incoming one when left out.
     keep_id: Option<ID>,
 }
@@ -123,13 +89,13 @@ impl ConflictQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<ConflictConnection>> {
-        let reviewer = ctx.view().permit::<can::Review>()?;
+        let reviewer = ctx.permit::<Reviewer>()?;
         let agent = scalars::optional_uuid("agentId", agent_id)?;
         let window = Window::parse(first, after, last, before)?;
         let page = (reviewer.conflicts(agent, resolved.unwrap_or(false), &window)).await?;
-        Ok(Some(ConflictConnection {
-            page: page.map(|row| Conflict::new(&reviewer, row)),
-        }))
+        Ok(Some(ConflictConnection(
+            page.map(|row| Conflict::new(ctx.view(), row)),
+        )))
     }
 }
 
@@ -144,11 +110,11 @@ impl ConflictMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The decision.")] input: ResolveConflictInput,
     ) -> Result<Option<Conflict>> {
-        let reviewer = ctx.view().act::<can::Review>()?;
+        let reviewer = ctx.permit::<Reviewer>()?;
         let id = scalars::uuid("id", &input.id)?;
         let keep = scalars::optional_uuid("keepId", input.keep_id)?;
         let settled = reviewer
-            .resolve_conflict(id, input.resolution, keep)
+            .resolve_conflict(id, input.resolution.into(), keep)
             .await?;
         Ok(Some(Conflict::new(&ctx.view().later(), settled)))
     }

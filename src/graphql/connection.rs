@@ -17,25 +17,31 @@ pub struct PageInfo {
     end_cursor: Option<String>,
 }
 
-/// An item of a connection.
-pub trait Paged {
-    fn cursor(&self) -> String;
-}
-
-impl<T: Paged> From<&Page<T>> for PageInfo {
-    fn from(page: &Page<T>) -> Self {
+impl PageInfo {
+    pub fn of<T>(page: &Page<T>, cursor: fn(&T) -> String) -> Self {
         Self {
             has_next_page: page.has_next,
             has_previous_page: page.has_previous,
-            start_cursor: page.items.first().map(Paged::cursor),
-            end_cursor: page.items.last().map(Paged::cursor),
+            start_cursor: page.items.first().map(cursor),
+            end_cursor: page.items.last().map(cursor),
         }
     }
 }
 
-/// Gives a struct with a `page` field its `nodes`, `edges` and `pageInfo`, and any more fields.
+/// Declares a connection, which is a page and whatever else it holds. Its item's position in the
+/// list makes the cursor.
 macro_rules! connection {
-    ($(#[doc = $doc:literal])+ $connection:ident, $edge:ident, $node:ty { $($more:tt)* }) => {
+    (
+        $(#[doc = $doc:literal])+
+        $connection:ident $(($($held:ty),+))?, $edge:ident, |$item:ident: $node:ty| $position:expr $(, $($more:tt)+)?
+    ) => {
+        pub struct $connection($crate::page::Page<$node>, $($($held),+)?);
+
+        impl $connection {
+            fn cursor($item: &$node) -> String {
+                $crate::page::cursor(&$position)
+            }
+        }
         pub struct $edge<'a>(&'a $node);
 
         /// An item with its place in the list.
@@ -43,7 +49,7 @@ macro_rules! connection {
         impl $edge<'_> {
             /// The item's place, for `after` or `before`.
             async fn cursor(&self) -> String {
-                $crate::graphql::connection::Paged::cursor(self.0)
+                $connection::cursor(self.0)
             }
 
             /// The item.
@@ -57,20 +63,20 @@ macro_rules! connection {
         impl $connection {
             /// The items of this page.
             async fn nodes(&self) -> &[$node] {
-                &self.page.items
+                &self.0.items
             }
 
             /// The items of this page, each with its cursor.
             async fn edges(&self) -> Vec<$edge<'_>> {
-                self.page.items.iter().map($edge).collect()
+                self.0.items.iter().map($edge).collect()
             }
 
             /// Where this page lies in the list.
             async fn page_info(&self) -> $crate::graphql::connection::PageInfo {
-                (&self.page).into()
+                $crate::graphql::connection::PageInfo::of(&self.0, Self::cursor)
             }
 
-            $($more)*
+            $($($more)+)?
         }
     };
 }

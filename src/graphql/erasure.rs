@@ -1,26 +1,18 @@
 //! Erasure, and its receipts.
 
 use async_graphql::{Context, ID, MaybeUndefined, Object, SimpleObject};
-use uuid::Uuid;
 
-use super::{
-    Access, Deadline,
-    connection::{Paged, connection},
-    scalars::{self, Time},
-};
-use crate::{
-    access::can,
-    error::Result,
-    memory::erase::Receipt,
-    page::{self, Page, Window},
-    tenant::ActorId,
-};
+use super::connection::connection;
+use super::scalars::{self, Time};
+use super::{Access, Deadline};
+use crate::erasure::{ActorEraser, AgentEraser, Receipt, ReceiptReader};
+use crate::error::Result;
+use crate::page::Window;
+use crate::tenant::ActorId;
 
 /// The record of one erasure. It holds no text, and not the id of what was erased.
 #[derive(SimpleObject)]
 pub struct ErasureReceipt {
-    #[graphql(skip)]
-    position: Uuid,
     /// The erasure's id.
     id: ID,
     /// What was erased: `actor`, `agent` or `org`.
@@ -46,7 +38,6 @@ pub struct ErasureReceipt {
 impl From<Receipt> for ErasureReceipt {
     fn from(receipt: Receipt) -> Self {
         Self {
-            position: receipt.id,
             id: receipt.id.into(),
             kind: receipt.kind,
             subject: receipt.subject.to_string(),
@@ -61,19 +52,9 @@ impl From<Receipt> for ErasureReceipt {
     }
 }
 
-impl Paged for ErasureReceipt {
-    fn cursor(&self) -> String {
-        page::cursor(&self.position)
-    }
-}
-
-pub struct ErasureConnection {
-    page: Page<ErasureReceipt>,
-}
-
 connection! {
     /// A page of erasures.
-    ErasureConnection, ErasureEdge, ErasureReceipt {}
+    ErasureConnection, ErasureEdge, |receipt: ErasureReceipt| receipt.id.0
 }
 
 #[derive(Default)]
@@ -87,7 +68,7 @@ impl ErasureQuery {
         ctx: &Context<'_>,
         #[graphql(desc = "The erasure's id.")] id: ID,
     ) -> Result<Option<ErasureReceipt>> {
-        let permit = ctx.view().permit::<can::Erase>()?;
+        let permit = ctx.permit::<ReceiptReader>()?;
         let receipt = permit.erasure(scalars::lookup(&id)).await?;
         Ok(receipt.map(Into::into))
     }
@@ -102,13 +83,11 @@ impl ErasureQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<ErasureConnection>> {
-        let permit = ctx.view().permit::<can::Erase>()?;
+        let permit = ctx.permit::<ReceiptReader>()?;
         let actor = scalars::actor("actorId", actor_id)?;
         let window = Window::parse(first, after, last, before)?;
         let page = permit.erasures(actor.as_ref(), &window).await?;
-        Ok(Some(ErasureConnection {
-            page: page.map(Into::into),
-        }))
+        Ok(Some(ErasureConnection(page.map(Into::into))))
     }
 }
 
@@ -124,7 +103,7 @@ impl ErasureMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The end user, matched exactly.")] actor_id: String,
     ) -> Result<Option<ErasureReceipt>> {
-        let permit = ctx.view().act::<can::Erase>()?;
+        let permit = ctx.permit::<ActorEraser>()?;
         let actor = ActorId::parse("actorId", &actor_id)?;
         let Deadline(deadline) = *ctx.data_unchecked();
         Ok(Some(permit.erase_actor(&actor, deadline).await?.into()))
@@ -137,7 +116,7 @@ impl ErasureMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The agent.")] agent_id: ID,
     ) -> Result<Option<ErasureReceipt>> {
-        let permit = ctx.view().act::<can::Erase>()?;
+        let permit = ctx.permit::<AgentEraser>()?;
         let agent = scalars::uuid("agentId", &agent_id)?;
         let Deadline(deadline) = *ctx.data_unchecked();
         Ok(Some(permit.erase_agent(agent, deadline).await?.into()))

@@ -71,11 +71,3 @@ pub(super) fn in_batch(mut error: Error) -> Error {
     }
     error
 }
-
-/// Drops the item from an error about a batch of one.
-pub(super) fn alone(error: Error) -> Error {
-    Error {
-        item: None,
-        ..error
-    }
-}

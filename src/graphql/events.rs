@@ -3,12 +3,12 @@
 use async_graphql::{Context, ID, Object};
 use futures::{Stream, stream};
 
-use super::{Access, memory::Memory, scalars};
-use crate::{
-    access::can,
-    error::Result,
-    memory::events::{Event, Kind},
-};
+use super::enums::MemoryEventKind;
+use super::memory::Memory;
+use super::{Access, scalars};
+use crate::error::Result;
+use crate::memory::read::events::Event;
+use crate::memory::{Reader, Subscriber};
 
 pub struct MemoryEvent(Event);
 
@@ -16,8 +16,8 @@ pub struct MemoryEvent(Event);
 #[Object]
 impl MemoryEvent {
     /// What happened.
-    async fn kind(&self) -> Kind {
-        self.0.kind
+    async fn kind(&self) -> MemoryEventKind {
+        self.0.kind.into()
     }
 
     /// The memory that it happened to.
@@ -27,15 +27,9 @@ impl MemoryEvent {
 
     /// The memory as it is when the event is sent. Null once it has been deleted.
     async fn memory(&self) -> Option<Result<Memory>> {
-        let reader = self.0.view.permit::<can::Read>();
-        reader
-            .map(|reader| {
-                self.0
-                    .memory
-                    .clone()
-                    .map(|shown| Memory::new(&reader, shown))
-            })
-            .transpose()
+        let Event { view, memory, .. } = &self.0;
+        let memory = memory.clone().map(|shown| Memory::new(view, shown));
+        view.permit::<Reader>().map(|_| memory).transpose()
     }
 }
 
@@ -53,7 +47,7 @@ impl Subscription {
         )]
         agent_id: Option<ID>,
     ) -> Result<impl Stream<Item = Result<MemoryEvent>> + use<>> {
-        let permit = ctx.view().permit::<can::Subscribe>()?;
+        let permit = ctx.permit::<Subscriber>()?;
         let feed = permit
             .feed(
                 scalars::optional_uuid("agentId", agent_id)?,

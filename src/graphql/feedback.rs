@@ -2,8 +2,10 @@
 
 use async_graphql::{Context, ID, InputObject, Object};
 
-use super::{Access, memory::Memory, scalars};
+use super::memory::Memory;
+use super::{Access, scalars};
 use crate::error::Result;
+use crate::memory::Writer;
 
 /// A vote on a memory.
 #[derive(InputObject)]
@@ -25,7 +27,7 @@ impl FeedbackMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The vote.")] input: FeedbackInput,
     ) -> Result<Option<Memory>> {
-        let writer = ctx.writer()?;
+        let writer = ctx.permit::<Writer>()?;
         let id = scalars::uuid("memoryId", &input.memory_id)?;
         let voted_on = writer.vote(id, input.helpful).await?;
         Ok(Some(Memory::touched(&ctx.view().later(), voted_on)))

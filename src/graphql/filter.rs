@@ -2,14 +2,10 @@
 
 use async_graphql::{InputObject, MaybeUndefined};
 
+use super::enums::{Category, MemoryStatus};
 use super::scalars::{self, Json, Time};
-use crate::{
-    error::Result,
-    memory::{
-        Category, Status,
-        filter::{Condition, Filter},
-    },
-};
+use crate::error::Result;
+use crate::memory::read::filter::{Condition, Filter};
 
 /// Means the same in `memories` and in `search`. Every part that is given must hold.
 #[derive(InputObject, Default)]
@@ -29,7 +25,7 @@ pub struct MemoryFilter {
     /// Observed before this time.
     observed_before: Option<Time>,
     /// ACTIVE, SUPERSEDED or both. ACTIVE when left out.
-    statuses: Option<Vec<Status>>,
+    statuses: Option<Vec<MemoryStatus>>,
     /// Read memories as they were stored at this time. What has since been forgotten or has expired stays gone.
     as_of: Option<Time>,
 }
@@ -47,6 +43,10 @@ struct MetadataCondition {
     lte: Option<Json>,
 }
 
+fn each<T, U: From<T>>(given: Vec<T>) -> Vec<U> {
+    given.into_iter().map(Into::into).collect()
+}
+
 /// The filter that an optional argument stands for.
 pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
     let filter = filter.unwrap_or_default();
@@ -60,7 +60,7 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
     Ok(Filter {
         actor: scalars::actor("filter.actorId", filter.actor_id)?,
         session_id: filter.session_id,
-        categories: filter.categories,
+        categories: filter.categories.map(each),
         tags: filter.tags.unwrap_or_default(),
         metadata: filter
             .metadata
@@ -70,7 +70,7 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
             .collect(),
         observed_after: filter.observed_after.map(|time| time.0),
         observed_before: filter.observed_before.map(|time| time.0),
-        statuses: filter.statuses,
+        statuses: filter.statuses.map(each),
         as_of: filter.as_of.map(|time| time.0),
     })
 }

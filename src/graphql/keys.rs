@@ -2,21 +2,16 @@
 
 use async_graphql::{Context, ID, InputObject, MaybeUndefined, Object, SimpleObject};
 
-use super::{
-    Access,
-    connection::{Paged, connection},
-    scalars::{self, Time},
-};
-use crate::{
-    access::{
-        can,
-        keys::{self, NewKey},
-    },
-    error::Result,
-    page::{self, Page, Window},
-    pii::redact_pii,
-    tenant::{Binding, Networks, Reach, Scopes},
-};
+use super::Access;
+use super::connection::connection;
+use super::scalars::{self, Time};
+use crate::access::keys::{self, NewKey};
+use crate::access::{KeyManager, KeyReader};
+use crate::error::Result;
+use crate::org::{AllowlistReader, OrgManager};
+use crate::page::Window;
+use crate::pii::redact_pii;
+use crate::tenant::{Binding, Networks, Reach, Scopes};
 
 /// A long-lived credential. Its limits never change; to change them, make another.
 #[derive(SimpleObject)]
@@ -73,19 +68,9 @@ impl From<keys::Key> for ApiKey {
     }
 }
 
-impl Paged for ApiKey {
-    fn cursor(&self) -> String {
-        page::cursor(&self.id.0)
-    }
-}
-
-pub struct ApiKeyConnection {
-    page: Page<ApiKey>,
-}
-
 connection! {
     /// A page of keys.
-    ApiKeyConnection, ApiKeyEdge, ApiKey {}
+    ApiKeyConnection, ApiKeyEdge, |key: ApiKey| key.id.0
 }
 
 /// A key that has just been made.
@@ -139,23 +124,17 @@ impl KeyQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<ApiKeyConnection>> {
-        let permit = ctx.view().permit::<can::SeeKeys>()?;
+        let permit = ctx.permit::<KeyReader>()?;
         let page = permit
             .keys(&Window::parse(first, after, last, before)?)
             .await?;
-        Ok(Some(ApiKeyConnection {
-            page: page.map(Into::into),
-        }))
+        Ok(Some(ApiKeyConnection(page.map(Into::into))))
     }
 
     /// The addresses that the org may be reached from. Empty means any.
     async fn allowed_cidrs(&self, ctx: &Context<'_>) -> Result<Option<Vec<String>>> {
         Ok(Some(
-            ctx.view()
-                .permit::<can::ManageOrg>()?
-                .allowlist()
-                .await?
-                .names(),
+            ctx.permit::<AllowlistReader>()?.allowlist().await?.names(),
         ))
     }
 }
@@ -171,7 +150,7 @@ impl KeyMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The key.")] input: CreateApiKeyInput,
     ) -> Result<Option<IssuedApiKey>> {
-        let permit = ctx.view().act::<can::ManageKeys>()?;
+        let permit = ctx.permit::<KeyManager>()?;
         let reach = Reach {
             scopes: Scopes::parse(&input.scopes)?,
             binding: Binding {
@@ -206,7 +185,7 @@ impl KeyMutation {
         )]
         grace_seconds: Option<i32>,
     ) -> Result<Option<IssuedApiKey>> {
-        let permit = ctx.view().act::<can::ManageKeys>()?;
+        let permit = ctx.permit::<KeyManager>()?;
         let grace = grace_seconds.unwrap_or(keys::DEFAULT_GRACE_SECONDS);
         Ok(Some(
             permit.rotate_key(scalars::lookup(&id), grace).await?.into(),
@@ -223,7 +202,7 @@ impl KeyMutation {
         )]
         descendants: Option<bool>,
     ) -> Result<Option<bool>> {
-        let permit = ctx.view().act::<can::ManageKeys>()?;
+        let permit = ctx.permit::<KeyManager>()?;
         let revoked = permit
             .revoke_key(scalars::lookup(&id), descendants.unwrap_or(false))
             .await?;
@@ -238,7 +217,7 @@ impl KeyMutation {
         cidrs: Vec<String>,
         #[graphql(desc = "Accept a list that leaves out the caller's own address.")] allow_lockout: Option<bool>,
     ) -> Result<Option<Vec<String>>> {
-        let permit = ctx.view().act::<can::ManageOrg>()?;
+        let permit = ctx.permit::<OrgManager>()?;
         let networks = Networks::parse("cidrs", &cidrs)?;
         permit
             .set_allowlist(&networks, allow_lockout.unwrap_or(false))

@@ -3,36 +3,28 @@
 use async_graphql::{Context, ID, Object};
 use uuid::Uuid;
 
-use super::{
-    Access,
-    connection::connection,
-    filter::{self, MemoryFilter},
-    memory::Memory,
-    scalars::{self, Time},
-};
-use crate::{
-    error::Result,
-    memory::{Reader, filter::Filter},
-    page::{self, Page, Window},
-};
+use super::Access;
+use super::connection::connection;
+use super::filter::{self, MemoryFilter};
+use super::memory::Memory;
+use super::scalars::{self, Time};
+use crate::error::Result;
+use crate::memory::Reader;
+use crate::memory::read::filter::Filter;
+use crate::memory::read::list::ListPosition;
+use crate::page::{self, Window};
 
 /// How many items a ranked list has when the caller names no size.
 pub(super) const DEFAULT_TOP: usize = 10;
 
-pub struct MemoryConnection {
-    page: Page<Memory>,
-    reader: Reader,
-    agent: Option<Uuid>,
-    filter: Filter,
-}
-
 connection! {
     /// A page of memories.
-    MemoryConnection, MemoryEdge, Memory {
-        /// How many memories match, on all pages together.
-        async fn total_count(&self) -> Result<i64> {
-            self.reader.count(self.agent, &self.filter).await
-        }
+    MemoryConnection(Reader, Option<Uuid>, Filter), MemoryEdge, |memory: Memory| ListPosition::from(&**memory.shown),
+
+    /// How many memories match, on all pages together.
+    async fn total_count(&self) -> Result<i64> {
+        let Self(_, reader, agent, filter) = self;
+        reader.count(*agent, filter).await
     }
 }
 
@@ -48,12 +40,12 @@ impl MemoryQuery {
         #[graphql(desc = "The memory's id.")] id: ID,
         #[graphql(desc = "Read it as it was at this time.")] as_of: Option<Time>,
     ) -> Result<Option<Memory>> {
-        let (reader, id) = (ctx.reader()?, scalars::lookup(&id));
+        let (reader, id) = (ctx.permit::<Reader>()?, scalars::lookup(&id));
         let found = match as_of {
             Some(Time(time)) => reader.memory_as_of(id, time).await?,
             None => reader.memory(id).await?,
         };
-        Ok(found.map(|shown| Memory::new(&reader, shown)))
+        Ok(found.map(|shown| Memory::new(ctx.view(), shown)))
     }
 
     /// Memories by the time they were stored, newest first.
@@ -74,7 +66,7 @@ impl MemoryQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<MemoryConnection>> {
-        let reader = ctx.reader()?;
+        let reader = ctx.permit::<Reader>()?;
         let (agent, filter) = (
             scalars::optional_uuid("agentId", agent_id)?,
             filter::read(filter)?,
@@ -82,12 +74,8 @@ impl MemoryQuery {
         let page = reader
             .list(agent, &filter, &Window::parse(first, after, last, before)?)
             .await?;
-        Ok(Some(MemoryConnection {
-            page: page.map(|shown| Memory::new(&reader, shown)),
-            reader,
-            agent,
-            filter,
-        }))
+        let page = page.map(|shown| Memory::new(ctx.view(), shown));
+        Ok(Some(MemoryConnection(page, reader, agent, filter)))
     }
 
     /// What an agent should have at hand: its active memories by recency, usefulness and confidence.
@@ -97,7 +85,7 @@ impl MemoryQuery {
         #[graphql(desc = "The agent.")] agent_id: ID,
         #[graphql(desc = "At most 100. 10 when left out.")] first: Option<i32>,
     ) -> Result<Option<Vec<Memory>>> {
-        let reader = ctx.reader()?;
+        let reader = ctx.permit::<Reader>()?;
         let hot = reader
             .hot(
                 scalars::uuid("agentId", &agent_id)?,
@@ -106,7 +94,7 @@ impl MemoryQuery {
             .await?;
         Ok(Some(
             hot.into_iter()
-                .map(|shown| Memory::new(&reader, shown))
+                .map(|shown| Memory::new(ctx.view(), shown))
                 .collect(),
         ))
     }

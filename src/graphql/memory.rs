@@ -1,28 +1,22 @@
 //! The `Memory` type and its edges.
 
-use async_graphql::{ID, Object, SimpleObject};
+use async_graphql::{ID, InputObject, Object, SimpleObject};
 use futures::FutureExt;
 
-use super::{
-    agents::Agent,
-    conflicts::Conflict,
-    connection::Paged,
-    scalars::{Json, Time},
-};
-use crate::{
-    access::can,
-    error::Result,
-    memory::{
-        self, Category, Label, Reader, Shown, Status, View, list::Place, relationships::Kind,
-    },
-    page,
-};
+use super::agents::Agent;
+use super::conflicts::Conflict;
+use super::enums::{Category, MemoryStatus, RelationshipKind};
+use super::scalars::{Json, Time};
+use crate::error::Result;
+use crate::memory::{self, Reader, ScreenedMemory};
+use crate::page;
+use crate::request::View;
 
-/// Holds a [`Shown`], so whatever text it serves has passed the guard. Each time that text is
+/// Holds a [`ScreenedMemory`], so whatever text it serves has passed the guard. Each time that text is
 /// served it counts against the request's budget, because aliases could repeat it without end.
 #[derive(Clone)]
 pub struct Memory {
-    shown: Shown,
+    pub(super) shown: ScreenedMemory,
     /// An error if the caller may know only the id.
     readable: Result<()>,
     view: View,
@@ -30,7 +24,7 @@ pub struct Memory {
 
 impl Memory {
     /// A memory that a read returned, or that holds only what the caller has just sent.
-    pub(super) fn new(view: &View, shown: Shown) -> Self {
+    pub(super) fn new(view: &View, shown: ScreenedMemory) -> Self {
         Self {
             shown,
             readable: Ok(()),
@@ -39,10 +33,10 @@ impl Memory {
     }
 
     /// A stored memory that a mutation touched. Without `memory:read`, only its id shows.
-    pub(super) fn touched(view: &View, shown: Shown) -> Self {
+    pub(super) fn touched(view: &View, shown: ScreenedMemory) -> Self {
         Self {
             shown,
-            readable: view.permit::<can::Read>().map(drop),
+            readable: view.permit::<Reader>().map(drop),
             view: view.clone(),
         }
     }
@@ -50,7 +44,7 @@ impl Memory {
     /// Its open conflicts, for a write's result. A caller that may not read is told of none.
     pub(super) async fn conflicts_if_readable(&self) -> Result<Vec<Conflict>> {
         match self.reader() {
-            Ok(reader) => Conflict::of(&reader, self.shown.id).await,
+            Ok(_) => Conflict::of(&self.view, self.shown.id).await,
             Err(_) => Ok(Vec::new()),
         }
     }
@@ -61,12 +55,6 @@ impl Memory {
 
     fn reader(&self) -> Result<Reader> {
         self.view.permit()
-    }
-}
-
-impl Paged for Memory {
-    fn cursor(&self) -> String {
-        page::cursor(&Place::from(&**self.shown))
     }
 }
 
@@ -105,17 +93,17 @@ impl Memory {
 
     /// The most confident of its labels.
     async fn category(&self) -> Result<Category> {
-        Ok(self.body()?.category())
+        Ok(self.body()?.category().into())
     }
 
     /// One to five categories, most confident first.
-    async fn labels(&self) -> Result<&[Label]> {
-        Ok(&self.body()?.labels)
+    async fn labels(&self) -> Result<Vec<Label>> {
+        Ok(Label::all_of(self.body()?))
     }
 
     /// Where it is in its life.
-    async fn status(&self) -> Result<Status> {
-        Ok(self.body()?.status)
+    async fn status(&self) -> Result<MemoryStatus> {
+        Ok(self.body()?.status.into())
     }
 
     /// In the order given.
@@ -190,7 +178,7 @@ impl Memory {
 
     /// The open conflicts that it is part of: the newest five.
     async fn conflicts(&self) -> Result<Vec<Conflict>> {
-        Conflict::of(&self.reader()?, self.shown.id).boxed().await
+        Conflict::of(&self.view, self.shown.id).boxed().await
     }
 
     /// Edges in both directions whose other end the caller may see, newest first.
@@ -214,7 +202,7 @@ impl Memory {
                 (other, own)
             };
             Relationship {
-                kind: edge.kind,
+                kind: edge.kind.into(),
                 source,
                 target,
             }
@@ -245,11 +233,31 @@ impl Memory {
     }
 }
 
+/// A category, and how sure the writer was of it.
+#[derive(SimpleObject, InputObject)]
+#[graphql(input_name = "LabelInput")]
+pub struct Label {
+    /// The kind of knowledge.
+    pub category: Category,
+    /// From 0 to 1.
+    pub confidence: f64,
+}
+
+impl Label {
+    fn all_of(memory: &memory::Memory) -> Vec<Self> {
+        let label = |label: &memory::Label| Self {
+            category: label.category.into(),
+            confidence: label.confidence,
+        };
+        memory.labels.iter().map(label).collect()
+    }
+}
+
 /// A directed edge between two memories.
 #[derive(SimpleObject)]
 pub struct Relationship {
     /// How the source stands to the target.
-    pub kind: Kind,
+    pub kind: RelationshipKind,
     /// Where the edge starts.
     pub source: Memory,
     /// Where the edge ends.
@@ -282,8 +290,8 @@ impl MemoryRevision {
     }
 
     /// The labels at that time, most confident first.
-    async fn labels(&self) -> &[Label] {
-        &self.0.shown.labels
+    async fn labels(&self) -> Vec<Label> {
+        Label::all_of(&self.0.shown)
     }
 
     /// When it began to hold.

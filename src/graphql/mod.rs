@@ -7,6 +7,7 @@ mod agents;
 mod audit;
 mod conflicts;
 mod connection;
+mod enums;
 mod erasure;
 mod errors;
 mod events;
@@ -24,7 +25,7 @@ mod root;
 mod scalars;
 pub mod scopes;
 mod search;
-mod selected;
+pub mod selected;
 mod stats;
 mod tokens;
 mod transfer;
@@ -34,17 +35,15 @@ mod writes;
 use async_graphql::{Context, MergedObject, SDLExportOptions};
 
 use self::root::Root;
+use crate::error::Result;
+use crate::page;
+use crate::request::{Permit, View};
+
 pub use self::{
     errors::{finish_errors, refusal},
-    once::Begun,
+    once::StartedMutations,
     root::Deadline,
     scalars::InexactNumbers,
-    selected::selected_fields,
-};
-use crate::{
-    error::Result,
-    memory::{Reader, View, Writer},
-    page,
 };
 
 /// Reads. All the fields of one operation see one snapshot.
@@ -102,18 +101,21 @@ pub fn sdl() -> String {
 /// How many items a field returns when it is given no size, for pricing a request.
 pub fn page_size(field: &str) -> Option<u32> {
     let size = match field {
-        "agents" | "auditLog" | "actors" | "memories" | "relationships" | "history" => {
-            page::DEFAULT_SIZE
-        }
-        "conflicts" => page::DEFAULT_SIZE,
-        "erasures" => page::DEFAULT_SIZE,
-        "quarantinedMemories" => page::DEFAULT_SIZE,
-        "apiKeys" | "breakGlassRequests" => page::DEFAULT_SIZE,
+        "agents"
+        | "actors"
+        | "memories"
+        | "relationships"
+        | "history"
+        | "conflicts"
+        | "byTag"
+        | "auditLog"
+        | "erasures"
+        | "quarantinedMemories"
+        | "apiKeys"
+        | "breakGlassRequests" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => memories::DEFAULT_TOP,
-        "export" | "restore" | "previewRestore" => page::MAX_ITEMS,
-        "rememberMany" | "previewWrites" => page::MAX_ITEMS,
-        "byAgent" | "series" => page::MAX_ITEMS,
-        "byTag" => page::DEFAULT_SIZE,
+        "export" | "restore" | "previewRestore" | "rememberMany" | "previewWrites" | "byAgent"
+        | "series" => page::MAX_ITEMS,
         _ => return None,
     };
     Some(size as u32)
@@ -123,12 +125,8 @@ pub fn page_size(field: &str) -> Option<u32> {
 trait Access {
     fn view(&self) -> &View;
 
-    fn reader(&self) -> Result<Reader> {
+    fn permit<P: Permit>(&self) -> Result<P> {
         self.view().permit()
-    }
-
-    fn writer(&self) -> Result<Writer> {
-        self.view().act()
     }
 }
 

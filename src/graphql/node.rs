@@ -2,8 +2,12 @@
 
 use async_graphql::{Context, ID, Interface, Object};
 
-use super::{Access, agents::Agent, memory::Memory, scalars};
-use crate::{access::can, error::Result};
+use super::agents::Agent;
+use super::memory::Memory;
+use super::{Access, scalars};
+use crate::agents::AgentReader;
+use crate::error::Result;
+use crate::memory::Reader;
 
 /// Something that `node` can fetch.
 #[derive(Interface)]
@@ -24,15 +28,15 @@ impl NodeQuery {
         ctx: &Context<'_>,
         #[graphql(desc = "Its id.")] id: ID,
     ) -> Result<Option<Node>> {
-        let (permit, id) = (ctx.view().permit::<can::SeeAgents>()?, scalars::lookup(&id));
-        if let Ok(reader) = ctx.reader()
+        let (permit, id) = (ctx.permit::<AgentReader>()?, scalars::lookup(&id));
+        if let Ok(reader) = ctx.permit::<Reader>()
             && let Some(shown) = reader.memory(id).await?
         {
-            return Ok(Some(Node::Memory(Memory::new(&reader, shown))));
+            return Ok(Some(Node::Memory(Memory::new(ctx.view(), shown))));
         }
         Ok(permit
             .agent(id)
             .await?
-            .map(|_| Node::Agent(Agent::by_id(&permit, id))))
+            .map(|_| Node::Agent(Agent::by_id(ctx.view(), id))))
     }
 }

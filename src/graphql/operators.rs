@@ -2,20 +2,18 @@
 
 use async_graphql::{Context, Enum, ID, InputObject, Object, SimpleObject};
 
-use super::{
-    Access,
-    connection::{Paged, connection},
-    erasure::ErasureReceipt,
-    privacy::PiiPolicyInput,
-    scalars::{self, Time},
-};
-use crate::{
-    access::{break_glass::Request, can},
-    error::Result,
-    page::{self, Page, Window},
-    pii::redact_pii,
-    tenant::{OrgSettings, parse_region},
-};
+use super::Access;
+use super::connection::connection;
+use super::erasure::ErasureReceipt;
+use super::privacy::PiiPolicyInput;
+use super::scalars::{self, Time};
+use crate::access::break_glass::Request;
+use crate::access::{BreakGlassApprover, BreakGlassParty, BreakGlassRequester, Provisioner};
+use crate::erasure::OrgEraser;
+use crate::error::Result;
+use crate::page::Window;
+use crate::pii::redact_pii;
+use crate::tenant::{OrgSettings, parse_region};
 
 /// A new org.
 #[derive(InputObject)]
@@ -103,19 +101,9 @@ impl From<Request> for BreakGlassRequest {
     }
 }
 
-impl Paged for BreakGlassRequest {
-    fn cursor(&self) -> String {
-        page::cursor(&self.id.0)
-    }
-}
-
-pub struct BreakGlassConnection {
-    page: Page<BreakGlassRequest>,
-}
-
 connection! {
     /// A page of break-glass requests.
-    BreakGlassConnection, BreakGlassEdge, BreakGlassRequest {}
+    BreakGlassConnection, BreakGlassEdge, |request: BreakGlassRequest| request.id.0
 }
 
 /// A request for access to one org.
@@ -151,7 +139,7 @@ impl OperatorQuery {
         ctx: &Context<'_>,
         #[graphql(desc = "The request's id.")] id: ID,
     ) -> Result<Option<BreakGlassRequest>> {
-        let permit = ctx.view().permit::<can::SeeBreakGlass>()?;
+        let permit = ctx.permit::<BreakGlassParty>()?;
         Ok(permit.request(scalars::lookup(&id)).await?.map(Into::into))
     }
 
@@ -164,13 +152,11 @@ impl OperatorQuery {
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
         #[graphql(desc = "End before this cursor.")] before: Option<String>,
     ) -> Result<Option<BreakGlassConnection>> {
-        let permit = ctx.view().permit::<can::SeeBreakGlass>()?;
+        let permit = ctx.permit::<BreakGlassParty>()?;
         let page = permit
             .requests(&Window::parse(first, after, last, before)?)
             .await?;
-        Ok(Some(BreakGlassConnection {
-            page: page.map(Into::into),
-        }))
+        Ok(Some(BreakGlassConnection(page.map(Into::into))))
     }
 }
 
@@ -185,7 +171,7 @@ impl OperatorMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The org.")] input: CreateOrgInput,
     ) -> Result<Option<CreatedOrg>> {
-        let permit = ctx.view().act::<can::Provision>()?;
+        let permit = ctx.permit::<Provisioner>()?;
         let mut settings = OrgSettings {
             region: input.region.as_deref().map(parse_region).transpose()?,
             ..OrgSettings::default()
@@ -209,7 +195,7 @@ impl OperatorMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The request.")] input: RequestBreakGlassInput,
     ) -> Result<Option<BreakGlassRequest>> {
-        let permit = ctx.view().act::<can::BreakGlass>()?;
+        let permit = ctx.permit::<BreakGlassRequester>()?;
         let org = scalars::uuid("orgId", &input.org_id)?;
         Ok(Some(
             permit
@@ -225,7 +211,7 @@ impl OperatorMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The request's id.")] id: ID,
     ) -> Result<Option<BreakGlassRequest>> {
-        let permit = ctx.view().act::<can::ApproveBreakGlass>()?;
+        let permit = ctx.permit::<BreakGlassApprover>()?;
         Ok(Some(permit.approve(scalars::lookup(&id)).await?.into()))
     }
 
@@ -235,7 +221,7 @@ impl OperatorMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The request's id.")] id: ID,
     ) -> Result<Option<BreakGlassGrant>> {
-        let permit = ctx.view().act::<can::BreakGlass>()?;
+        let permit = ctx.permit::<BreakGlassRequester>()?;
         let (request, key) = permit.redeem(scalars::lookup(&id)).await?;
         Ok(Some(BreakGlassGrant {
             request: request.into(),
@@ -249,7 +235,7 @@ impl OperatorMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The request's id.")] id: ID,
     ) -> Result<Option<BreakGlassRequest>> {
-        let permit = ctx.view().act::<can::SeeBreakGlass>()?;
+        let permit = ctx.permit::<BreakGlassParty>()?;
         Ok(Some(permit.revoke(scalars::lookup(&id)).await?.into()))
     }
 
@@ -260,7 +246,7 @@ impl OperatorMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The org's exact name, as a guard against slips.")] confirm_name: String,
     ) -> Result<Option<ErasureReceipt>> {
-        let permit = ctx.view().act::<can::Erase>()?;
+        let permit = ctx.permit::<OrgEraser>()?;
         Ok(Some(permit.erase_org(&confirm_name).await?.into()))
     }
 }

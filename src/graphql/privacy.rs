@@ -3,11 +3,12 @@
 use async_graphql::{Context, InputObject, Object, SimpleObject};
 
 use super::Access;
-use crate::{
-    access::{can, policy::Standing},
-    error::Result,
-    pii::{self, Action, Amendment, Category, Policy},
-};
+use super::enums::PiiAction;
+use crate::error::Result;
+use crate::memory::PiiInspector;
+use crate::org::OrgManager;
+use crate::org::policy::PolicyStatus;
+use crate::pii::{self, Amendment, Category, Policy};
 
 /// The personal data in a text.
 #[derive(SimpleObject)]
@@ -81,7 +82,7 @@ macro_rules! policy_types {
         /// What the org does with each category of personal data.
         #[derive(SimpleObject)]
         struct PiiPolicy {
-            $($(#[doc = $doc])+ $field: Action,)*
+            $($(#[doc = $doc])+ $field: PiiAction,)*
             /// Whether a Presidio analyzer looks for names and places.
             second_tier: bool,
         }
@@ -89,20 +90,20 @@ macro_rules! policy_types {
         /// A change to a PII policy. Fields left out keep their values; a new org redacts everything and has no second tier.
         #[derive(InputObject, Default)]
         pub(super) struct PiiPolicyInput {
-            $($(#[doc = $doc])+ $field: Option<Action>,)*
+            $($(#[doc = $doc])+ $field: Option<PiiAction>,)*
             /// Whether a Presidio analyzer looks for names and places. While it is down, writes fail with `UNAVAILABLE`.
             second_tier: Option<bool>,
         }
 
         impl From<&Policy> for PiiPolicy {
             fn from(policy: &Policy) -> Self {
-                Self { $($field: policy.setting(Category::$category),)* second_tier: policy.second_tier }
+                Self { $($field: policy.setting(Category::$category).into(),)* second_tier: policy.second_tier }
             }
         }
 
         impl From<PiiPolicyInput> for Amendment {
             fn from(input: PiiPolicyInput) -> Self {
-                let actions = [$(input.$field.map(|action| (Category::$category, action))),*];
+                let actions = [$(input.$field.map(|action| (Category::$category, action.into()))),*];
                 Self { actions: actions.into_iter().flatten().collect(), second_tier: input.second_tier }
             }
         }
@@ -143,12 +144,12 @@ struct OrgPolicy {
     reprocessing: bool,
 }
 
-impl From<Standing> for OrgPolicy {
+impl From<PolicyStatus> for OrgPolicy {
     fn from(
-        Standing {
+        PolicyStatus {
             settings,
             is_reprocessing,
-        }: Standing,
+        }: PolicyStatus,
     ) -> Self {
         Self {
             pii: (&settings.pii_policy).into(),
@@ -169,8 +170,7 @@ impl PrivacyQuery {
         ctx: &Context<'_>,
         #[graphql(desc = "At most 256 KiB.")] text: String,
     ) -> Result<Option<PiiDetection>> {
-        ctx.view()
-            .permit::<can::DetectPii>()?
+        ctx.permit::<PiiInspector>()?
             .inspect(text, detect)
             .await
             .map(Some)
@@ -182,8 +182,7 @@ impl PrivacyQuery {
         ctx: &Context<'_>,
         #[graphql(desc = "At most 256 KiB.")] text: String,
     ) -> Result<Option<PiiRedaction>> {
-        ctx.view()
-            .permit::<can::DetectPii>()?
+        ctx.permit::<PiiInspector>()?
             .inspect(text, redact)
             .await
             .map(Some)
@@ -191,13 +190,7 @@ impl PrivacyQuery {
 
     /// The org's PII policy and language. Not for a caller bound to an agent or an actor.
     async fn org_policy(&self, ctx: &Context<'_>) -> Result<Option<OrgPolicy>> {
-        Ok(Some(
-            ctx.view()
-                .permit::<can::ManageOrg>()?
-                .policy()
-                .await?
-                .into(),
-        ))
+        Ok(Some(ctx.permit::<OrgManager>()?.policy().await?.into()))
     }
 }
 
@@ -212,7 +205,7 @@ impl PrivacyMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The change.")] input: PiiPolicyInput,
     ) -> Result<Option<OrgPolicy>> {
-        let manager = ctx.view().act::<can::ManageOrg>()?;
+        let manager = ctx.permit::<OrgManager>()?;
         Ok(Some(manager.set_pii_policy(&input.into()).await?.into()))
     }
 
@@ -223,7 +216,7 @@ impl PrivacyMutation {
         #[graphql(desc = "Its English name, such as `german`, or `none` for no stemming.")]
         language: String,
     ) -> Result<Option<OrgPolicy>> {
-        let manager = ctx.view().act::<can::ManageOrg>()?;
+        let manager = ctx.permit::<OrgManager>()?;
         Ok(Some(manager.set_language(&language).await?.into()))
     }
 }

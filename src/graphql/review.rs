@@ -2,28 +2,19 @@
 
 use async_graphql::{Context, ID, Object};
 
-use super::{
-    Access,
-    connection::{Paged, connection},
-    memory::Memory,
-    scalars::{self, Json, Time},
-};
-use crate::{
-    access::can,
-    error::Result,
-    memory::{View, review::Held},
-    page::{self, Page, Window},
-};
+use super::Access;
+use super::connection::connection;
+use super::memory::Memory;
+use super::scalars::{self, Json, Time};
+use crate::error::Result;
+use crate::memory::Reviewer;
+use crate::memory::review::Held;
+use crate::page::Window;
+use crate::request::View;
 
 pub struct QuarantinedMemory {
     held: Held,
     view: View,
-}
-
-impl Paged for QuarantinedMemory {
-    fn cursor(&self) -> String {
-        page::cursor(&self.held.memory.id)
-    }
 }
 
 /// A memory that is held for review, with all its personal data redacted.
@@ -91,13 +82,9 @@ impl QuarantinedMemory {
     }
 }
 
-pub struct QuarantinedMemoryConnection {
-    page: Page<QuarantinedMemory>,
-}
-
 connection! {
     /// A page of quarantined memories.
-    QuarantinedMemoryConnection, QuarantinedMemoryEdge, QuarantinedMemory {}
+    QuarantinedMemoryConnection, QuarantinedMemoryEdge, |item: QuarantinedMemory| item.held.memory.id
 }
 
 #[derive(Default)]
@@ -117,7 +104,7 @@ impl ReviewQuery {
         #[graphql(desc = "Page size from the end; at most 100.")] last: Option<i32>,
         #[graphql(desc = "Only what comes before this cursor.")] before: Option<String>,
     ) -> Result<Option<QuarantinedMemoryConnection>> {
-        let (view, reviewer) = (ctx.view(), ctx.view().permit::<can::Review>()?);
+        let (view, reviewer) = (ctx.view(), ctx.permit::<Reviewer>()?);
         let agent = scalars::optional_uuid("agentId", agent_id)?;
         let page = reviewer
             .quarantined(agent, &Window::parse(first, after, last, before)?)
@@ -126,7 +113,7 @@ impl ReviewQuery {
             held,
             view: view.clone(),
         });
-        Ok(Some(QuarantinedMemoryConnection { page }))
+        Ok(Some(QuarantinedMemoryConnection(page)))
     }
 }
 
@@ -139,26 +126,28 @@ impl ReviewMutation {
     async fn release_memory(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "The memory's id. One that is not in quarantine is returned as it is.")]
+        #[graphql(
+            desc = "The memory's id. One that is not in quarantine is returned as it is, unless it holds what `redact` would replace: that is a `CONFLICT`."
+        )]
         id: ID,
         #[graphql(
-            desc = "Replace what the policy forbids, for good, instead of approving it.",
+            desc = "Replace what the policy forbids, for good and in its history too, instead of approving it.",
             default = false
         )]
         redact: bool,
     ) -> Result<Option<Memory>> {
-        let reviewer = ctx.view().act::<can::Review>()?;
+        let reviewer = ctx.permit::<Reviewer>()?;
         let released = reviewer.release(scalars::uuid("id", &id)?, redact).await?;
         Ok(Some(Memory::touched(&ctx.view().later(), released)))
     }
 
-    /// Deletes a quarantined memory for good, with its history and edges. True if there was one.
+    /// Deletes a quarantined memory for good, with its history and edges. True if there was one, and `CONFLICT` if it is not in quarantine.
     async fn delete_quarantined_memory(
         &self,
         ctx: &Context<'_>,
         #[graphql(desc = "The memory's id.")] id: ID,
     ) -> Result<Option<bool>> {
-        let reviewer = ctx.view().act::<can::Review>()?;
+        let reviewer = ctx.permit::<Reviewer>()?;
         reviewer
             .delete_quarantined(scalars::lookup(&id))
             .await

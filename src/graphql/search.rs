@@ -2,18 +2,15 @@
 
 use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
 
-use super::{
-    Access,
-    filter::{self, MemoryFilter},
-    memories::DEFAULT_TOP,
-    memory::Memory,
-    scalars,
-};
-use crate::{
-    error::Result,
-    memory::search::{Explanation, Mode, Search},
-    page,
-};
+use super::enums::SearchMode;
+use super::filter::{self, MemoryFilter};
+use super::memories::DEFAULT_TOP;
+use super::memory::Memory;
+use super::{Access, scalars};
+use crate::error::Result;
+use crate::memory::Reader;
+use crate::memory::search::{Explanation, Search};
+use crate::page;
 
 /// What to look for, and where.
 #[derive(InputObject)]
@@ -25,7 +22,7 @@ struct SearchInput {
     /// The query's vector from the configured model, for callers that already have one.
     embedding: Option<Vec<f32>>,
     /// HYBRID when left out.
-    mode: Option<Mode>,
+    mode: Option<SearchMode>,
     /// Which memories may be found. The active ones when left out.
     filter: Option<MemoryFilter>,
     /// At most 100. 10 when left out.
@@ -36,6 +33,48 @@ struct SearchInput {
     recency_weight: Option<f64>,
 }
 
+/// The parts of a score, which add up to it.
+#[derive(SimpleObject)]
+struct ScoreExplanation {
+    /// From the memory's closeness to the query in meaning.
+    vector: f64,
+    /// From the query's words in the memory.
+    text: f64,
+    /// From being one of very few that hold an identifier of the query, or all its words.
+    exact: f64,
+    /// From what the turns around it, and the rest of its session, have of the query.
+    context: f64,
+    /// From beginning with a name in the query, as "Ana: hello" does.
+    speaker: f64,
+    /// From having been observed at, or soon after, a date in the query.
+    date: f64,
+    /// From being recent, if `recencyWeight` was given.
+    recency: f64,
+}
+
+impl From<Explanation> for ScoreExplanation {
+    fn from(parts: Explanation) -> Self {
+        let Explanation {
+            vector,
+            text,
+            exact,
+            context,
+            speaker,
+            date,
+            recency,
+        } = parts;
+        Self {
+            vector,
+            text,
+            exact,
+            context,
+            speaker,
+            date,
+            recency,
+        }
+    }
+}
+
 /// A memory that a search found.
 #[derive(SimpleObject)]
 struct SearchHit {
@@ -44,7 +83,7 @@ struct SearchHit {
     /// From 0 to 1, higher is better.
     score: f64,
     /// What the score is made of.
-    explanation: Explanation,
+    explanation: ScoreExplanation,
 }
 
 #[derive(Default)]
@@ -58,12 +97,12 @@ impl SearchQuery {
         ctx: &Context<'_>,
         #[graphql(desc = "The search.")] input: SearchInput,
     ) -> Result<Option<Vec<SearchHit>>> {
-        let reader = ctx.reader()?;
+        let reader = ctx.permit::<Reader>()?;
         let search = Search {
             agent: scalars::uuid("agentId", &input.agent_id)?,
             query: input.query,
             embedding: input.embedding,
-            mode: input.mode.unwrap_or_default(),
+            mode: input.mode.map(Into::into).unwrap_or_default(),
             filter: filter::read(input.filter)?,
             first: page::size("first", input.first, DEFAULT_TOP)?,
             min_score: input.min_score,
@@ -72,9 +111,9 @@ impl SearchQuery {
         let hits = reader.search(search).await?.into_iter();
         Ok(Some(
             hits.map(|hit| SearchHit {
-                memory: Memory::new(&reader, hit.memory),
+                memory: Memory::new(ctx.view(), hit.memory),
                 score: hit.score,
-                explanation: hit.explanation,
+                explanation: hit.explanation.into(),
             })
             .collect(),
         ))

@@ -12,10 +12,20 @@ pub fn selected_fields<'d>(
     set: &'d SelectionSet,
     fragments: &'d HashMap<Name, Positioned<FragmentDefinition>>,
 ) -> Vec<&'d Field> {
+    fields_where(set, fragments, |_| true)
+}
+
+/// As [`selected_fields`], looking only at the selections that `keep` accepts.
+pub fn fields_where<'d>(
+    set: &'d SelectionSet,
+    fragments: &'d HashMap<Name, Positioned<FragmentDefinition>>,
+    keep: impl Fn(&Selection) -> bool,
+) -> Vec<&'d Field> {
     let (mut fields, mut spread) = (Vec::new(), HashSet::new());
     let mut pending: Vec<_> = set.items.iter().rev().collect();
     while let Some(selection) = pending.pop() {
         let inner = match &selection.node {
+            other if !keep(other) => None,
             Selection::Field(field) => {
                 fields.push(&field.node);
                 None
@@ -34,4 +44,16 @@ pub fn selected_fields<'d>(
         );
     }
     fields
+}
+
+/// The first of these fields, with the selections of all that have its response key.
+pub fn merged(fields: &[&Field]) -> Option<Field> {
+    let mut whole = Field::clone(fields.first()?);
+    let repeats = fields
+        .iter()
+        .filter(|field| field.response_key().node == whole.response_key().node);
+    whole.selection_set.node.items = repeats
+        .flat_map(|field| field.selection_set.node.items.clone())
+        .collect();
+    Some(whole)
 }

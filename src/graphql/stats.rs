@@ -2,21 +2,17 @@
 
 use async_graphql::{Context, ID, Object, SimpleObject};
 
-use super::{
-    Access,
-    agents::Agent,
-    filter::{self, MemoryFilter},
-    scalars::{self, Time},
-};
-use crate::{
-    error::Result,
-    memory::{
-        Category, Status,
-        stats::{self, Interval, Series, Tag, TimeField},
-    },
-    page,
-    pii::Screened,
-};
+use super::Access;
+use super::agents::Agent;
+use super::enums::{Category, Interval, MemoryStatus, TimeField};
+use super::filter::{self, MemoryFilter};
+use super::scalars::{self, Time};
+use crate::error::Result;
+use crate::memory::Reader;
+use crate::memory::read::stats::{self, Series, Tag};
+use crate::page;
+use crate::pii::Screened;
+use crate::request::View;
 
 /// How many memories an agent has.
 #[derive(SimpleObject)]
@@ -40,7 +36,7 @@ struct CategoryCount {
 #[derive(SimpleObject)]
 struct StatusCount {
     /// The status.
-    status: Status,
+    status: MemoryStatus,
     /// How many.
     count: i64,
 }
@@ -79,7 +75,7 @@ struct Bucket {
     count: i64,
 }
 
-struct Stats(stats::Stats);
+struct Stats(stats::Stats, View);
 
 /// Counts of the memories that the caller may see and the filter lets through. Groups come largest first, and empty ones are left out.
 #[Object]
@@ -98,7 +94,7 @@ impl Stats {
         let counts = self.0.by_agent().await?.into_iter().take(first);
         Ok(counts
             .map(|(id, count)| AgentCount {
-                agent: Agent::by_id(self.0.reader(), id),
+                agent: Agent::by_id(&self.1, id),
                 count,
             })
             .collect())
@@ -111,7 +107,10 @@ impl Stats {
             .by_category()
             .await?
             .into_iter()
-            .map(|(category, count)| CategoryCount { category, count })
+            .map(|(category, count)| CategoryCount {
+                category: category.into(),
+                count,
+            })
             .collect())
     }
 
@@ -122,7 +121,10 @@ impl Stats {
             .by_status()
             .await?
             .into_iter()
-            .map(|(status, count)| StatusCount { status, count })
+            .map(|(status, count)| StatusCount {
+                status: status.into(),
+                count,
+            })
             .collect())
     }
 
@@ -173,9 +175,9 @@ impl Stats {
     ) -> Result<Vec<Bucket>> {
         let (from, to) = (from.map(|time| time.0), to.map(|time| time.0));
         let series = Series {
-            interval,
+            interval: interval.into(),
             zone: time_zone.unwrap_or_else(|| "UTC".into()),
-            field: of.unwrap_or_default(),
+            field: of.map(Into::into).unwrap_or_default(),
             from,
             to,
         };
@@ -207,12 +209,13 @@ impl StatsQuery {
             MemoryFilter,
         >,
     ) -> Result<Option<Stats>> {
-        let stats = stats::Stats::new(
-            ctx.reader()?,
-            scalars::optional_uuid("agentId", agent_id)?,
-            filter::read(filter)?,
-        )
-        .await?;
-        Ok(Some(Stats(stats)))
+        let stats = ctx
+            .permit::<Reader>()?
+            .stats(
+                scalars::optional_uuid("agentId", agent_id)?,
+                filter::read(filter)?,
+            )
+            .await?;
+        Ok(Some(Stats(stats, ctx.view().clone())))
     }
 }

@@ -2,11 +2,11 @@
 
 use async_graphql::{Context, ID, InputObject, MaybeUndefined, Object, SimpleObject};
 
-use super::{
-    Access,
-    scalars::{self, Time},
-};
-use crate::{access::can, error::Result, tenant::Binding};
+use super::Access;
+use super::scalars::{self, Time};
+use crate::access::TokenIssuer;
+use crate::error::Result;
+use crate::tenant::Binding;
 
 /// A new token. A binding that is left out is inherited from the caller.
 #[derive(InputObject)]
@@ -41,7 +41,7 @@ impl TokenMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The token.")] input: IssueTokenInput,
     ) -> Result<Option<IssuedToken>> {
-        let permit = ctx.view().act::<can::IssueTokens>()?;
+        let permit = ctx.permit::<TokenIssuer>()?;
         let binding = Binding {
             agent: scalars::optional_uuid("agentId", input.agent_id)?,
             actor: scalars::actor("actorId", input.actor_id)?,

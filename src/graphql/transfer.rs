@@ -2,16 +2,14 @@
 
 use async_graphql::{Context, ID, MaybeUndefined, Object, SimpleObject};
 
-use super::{
-    Access,
-    scalars::{self, Json},
-};
-use crate::{
-    access::can,
-    error::{Code, Error, Result},
-    memory::transfer::{export::Subject, restore::Restored},
-    page::{MAX_ITEMS, Window},
-};
+use super::Access;
+use super::enums::RestoreOutcome;
+use super::scalars::{self, Json};
+use crate::error::{Code, Error, Result};
+use crate::page::{MAX_ITEMS, Window};
+use crate::transfer::export::Subject;
+use crate::transfer::restore::Restored;
+use crate::transfer::{Exporter, Restorer};
 
 /// A part of an export. It may be empty although more follow.
 #[derive(SimpleObject)]
@@ -24,6 +22,38 @@ struct ExportPage {
     withheld_in_quarantine: usize,
     /// Pass it as `after`, with the same other arguments. Null on the last page.
     next_cursor: Option<String>,
+}
+
+/// What restoring one record did, or would do.
+#[derive(SimpleObject)]
+struct RestoreResult {
+    /// What became of the record.
+    outcome: RestoreOutcome,
+    /// For an agent: its id in this org. It differs if the org had an agent of that name.
+    agent_id: Option<ID>,
+    /// Whether it is private to an actor.
+    private: bool,
+    /// Whether it was stored in quarantine.
+    quarantined: bool,
+    /// The categories that this org's policy redacted in it just now.
+    redactions: Vec<String>,
+}
+
+fn results(restored: Result<Vec<Restored>>) -> Result<Option<Vec<RestoreResult>>> {
+    let result = |one: Restored| RestoreResult {
+        outcome: one.outcome.into(),
+        agent_id: one.agent_id.map(Into::into),
+        private: one.private,
+        quarantined: one.quarantined,
+        redactions: one.redactions,
+    };
+    Ok(Some(
+        restored
+            .map_err(in_batch)?
+            .into_iter()
+            .map(result)
+            .collect(),
+    ))
 }
 
 fn in_batch(mut error: Error) -> Error {
@@ -62,7 +92,7 @@ impl TransferQuery {
         first: Option<i32>,
         #[graphql(desc = "The `nextCursor` of the page before.")] after: Option<String>,
     ) -> Result<Option<ExportPage>> {
-        let exporter = ctx.view().permit::<can::Export>()?;
+        let exporter = ctx.permit::<Exporter>()?;
         let agent = match (agent_id, agent_name) {
             (Some(_), Some(_)) => {
                 return Err(
@@ -91,13 +121,9 @@ impl TransferQuery {
         &self,
         ctx: &Context<'_>,
         #[graphql(desc = "At most 100.")] records: Vec<Json>,
-    ) -> Result<Option<Vec<Restored>>> {
-        let restorer = ctx.writer()?.restorer()?;
-        restorer
-            .preview(&ctx.reader()?, read_batch(ctx, records)?)
-            .await
-            .map(Some)
-            .map_err(in_batch)
+    ) -> Result<Option<Vec<RestoreResult>>> {
+        let restorer = ctx.permit::<Restorer>()?;
+        results(restorer.preview(read_batch(ctx, records)?).await)
     }
 }
 
@@ -111,12 +137,8 @@ impl TransferMutation {
         &self,
         ctx: &Context<'_>,
         #[graphql(desc = "At most 100.")] records: Vec<Json>,
-    ) -> Result<Option<Vec<Restored>>> {
-        let restorer = ctx.writer()?.restorer()?;
-        restorer
-            .restore(read_batch(ctx, records)?)
-            .await
-            .map(Some)
-            .map_err(in_batch)
+    ) -> Result<Option<Vec<RestoreResult>>> {
+        let restorer = ctx.permit::<Restorer>()?;
+        results(restorer.restore(read_batch(ctx, records)?).await)
     }
 }

@@ -3,7 +3,8 @@
 use async_graphql::{Context, ID, Object, SimpleObject};
 
 use super::Access;
-use crate::{access::can, error::Result};
+use crate::error::Result;
+use crate::org::Member;
 
 /// The credential behind this request.
 #[derive(SimpleObject)]
@@ -37,7 +38,7 @@ impl ViewerQuery {
     /// The credential behind this request, and its org.
     async fn viewer(&self, ctx: &Context<'_>) -> Result<Option<Viewer>> {
         let view = ctx.view();
-        let org = view.permit::<can::Introduce>()?.org().await?;
+        let org = view.permit::<Member>()?.org().await?;
         let (agent, actor) = view.bindings();
         Ok(Some(Viewer {
             org: Org {

@@ -2,23 +2,15 @@
 
 use async_graphql::{Context, ID, InputObject, MaybeUndefined, Object, SimpleObject};
 
-use super::{
-    Access, errors,
-    memory::{Memory, Relationship},
-    scalars::{self, Json, Time},
-};
-use crate::{
-    access::can,
-    error::{Code, Result},
-    memory::{
-        Category, Label, View,
-        relationships::Kind,
-        write::{
-            Change, Preview, Remembered,
-            input::{Fields, NewMemory},
-        },
-    },
-};
+use super::enums::{Category, RelationshipKind};
+use super::memory::{Label, Memory, Relationship};
+use super::scalars::{self, Json, Time};
+use super::{Access, errors};
+use crate::error::{Code, Error, Result};
+use crate::memory::write::input::Fields;
+use crate::memory::write::{Change, NewMemory, Preview, Remembered};
+use crate::memory::{self, Deleter, Writer};
+use crate::request::View;
 
 /// A memory to store.
 #[derive(InputObject)]
@@ -80,7 +72,7 @@ struct RelateInput {
     /// Where the edge ends.
     target_id: ID,
     /// How the source stands to the target.
-    kind: Kind,
+    kind: RelationshipKind,
 }
 
 /// What a write does.
@@ -144,15 +136,19 @@ impl RememberResult {
     }
 }
 
-fn labels(category: Option<Category>, labels: Option<Vec<Label>>) -> Result<Option<Vec<Label>>> {
-    match (category, labels) {
-        (Some(_), Some(_)) => {
-            Err(Code::BadInput.error("category: give either category or labels, not both"))
-        }
-        (category, labels) => {
-            Ok(labels.or(category.map(|category| vec![Label::certain(category)])))
-        }
+fn labels(
+    category: Option<Category>,
+    labels: Option<Vec<Label>>,
+) -> Result<Option<Vec<memory::Label>>> {
+    if category.is_some() && labels.is_some() {
+        return Err(Code::BadInput.error("category: give either category or labels, not both"));
     }
+    let read = |label: Label| memory::Label {
+        category: label.category.into(),
+        confidence: label.confidence,
+    };
+    let certain = category.map(|category| vec![memory::Label::certain(category.into())]);
+    Ok(certain.or(labels.map(|labels| labels.into_iter().map(read).collect())))
 }
 
 impl RememberInput {
@@ -199,8 +195,7 @@ impl WriteQuery {
         #[graphql(desc = "At most 100.")] inputs: Vec<RememberInput>,
     ) -> Result<Option<Vec<WritePreview>>> {
         let previews = ctx
-            .view()
-            .permit::<can::Write>()?
+            .permit::<Writer>()?
             .preview(read_batch(ctx, inputs)?)
             .await
             .map_err(errors::in_batch)?;
@@ -220,10 +215,10 @@ impl WriteMutation {
         #[graphql(desc = "The memory.")] input: RememberInput,
     ) -> Result<Option<RememberResult>> {
         let mut results = ctx
-            .writer()?
+            .permit::<Writer>()?
             .remember(vec![input.read(ctx)?])
             .await
-            .map_err(errors::alone)?;
+            .map_err(Error::without_item)?;
         Ok(results
             .pop()
             .map(|result| RememberResult::new(&ctx.view().later(), result)))
@@ -236,7 +231,7 @@ impl WriteMutation {
         #[graphql(desc = "At most 100.")] inputs: Vec<RememberInput>,
     ) -> Result<Option<Vec<RememberResult>>> {
         let results = ctx
-            .writer()?
+            .permit::<Writer>()?
             .remember(read_batch(ctx, inputs)?)
             .await
             .map_err(errors::in_batch)?;
@@ -255,7 +250,7 @@ impl WriteMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The change.")] input: UpdateMemoryInput,
     ) -> Result<Option<Memory>> {
-        let writer = ctx.writer()?;
+        let writer = ctx.permit::<Writer>()?;
         let change = Change {
             id: scalars::uuid("id", &input.id)?,
             expires_at: input.expires_at.map_value(|time| time.0).into(),
@@ -288,10 +283,10 @@ impl WriteMutation {
         input: RememberInput,
     ) -> Result<Option<RememberResult>> {
         let result = ctx
-            .writer()?
+            .permit::<Writer>()?
             .supersede(scalars::uuid("id", &id)?, input.read(ctx)?)
             .await
-            .map_err(errors::alone)?;
+            .map_err(Error::without_item)?;
         // The new memory may have its actor from the old one, which the caller did not send.
         let view = ctx.view().later();
         Ok(Some(RememberResult {
@@ -306,12 +301,12 @@ impl WriteMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The edge.")] input: RelateInput,
     ) -> Result<Option<Relationship>> {
-        let writer = ctx.writer()?;
+        let writer = ctx.permit::<Writer>()?;
         let (source, target) = (
             scalars::uuid("sourceId", &input.source_id)?,
             scalars::uuid("targetId", &input.target_id)?,
         );
-        let (source, target) = writer.relate(source, target, input.kind).await?;
+        let (source, target) = writer.relate(source, target, input.kind.into()).await?;
         let view = ctx.view().later();
         Ok(Some(Relationship {
             kind: input.kind,
@@ -320,14 +315,13 @@ impl WriteMutation {
         }))
     }
 
-    /// Deletes for good, with its history and edges. True if the memory existed.
+    /// Deletes for good, with its history and edges. True if the memory existed, in quarantine or not.
     async fn forget(
         &self,
         ctx: &Context<'_>,
         #[graphql(desc = "The memory's id.")] id: ID,
     ) -> Result<Option<bool>> {
-        ctx.view()
-            .act::<can::Delete>()?
+        ctx.permit::<Deleter>()?
             .forget(scalars::lookup(&id))
             .await
             .map(Some)

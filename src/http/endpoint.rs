@@ -43,13 +43,13 @@ pub(super) async fn graphql(State(app): State<Arc<App>>, request: Request) -> Re
         // It fails only when tracing is off.
         let _ = span.set_parent(parent);
     }
-    if socket::is_upgrade(request.headers()) {
-        let accepted = span.in_scope(|| socket::accept(&app, request));
+    let (parts, body) = request.into_parts();
+    if socket::is_upgrade(&parts.headers) {
+        let accepted = socket::accept(app.clone(), parts).instrument(span).await;
         return accepted.unwrap_or_else(|error| {
             Reply::from(error).into_http(&HeaderMap::new(), &app.services.metrics)
         });
     }
-    let (parts, body) = request.into_parts();
     let reply = answer(&app, &parts, body)
         .instrument(span.clone())
         .await
@@ -90,7 +90,7 @@ async fn answer(app: &App, parts: &Parts, mut body: Body) -> Result<Reply, Refus
         let operation = if parts.method == Method::POST {
             from_body(&parts.headers, &mut body).await?
         } else {
-            Operation::from_url(&parts.uri)?
+            Operation::from_url(&parts.uri).await?
         };
         Ok((tenant, operation, turn))
     };
@@ -177,7 +177,7 @@ async fn from_body(headers: &HeaderMap, body: &mut Body) -> Result<Operation, Re
                 .into());
         }
     };
-    Ok(Operation::from_json(source)?)
+    Ok(Operation::from_json(source).await?)
 }
 
 /// Reads on for a moment. A client that is still sending would see a reset instead of the refusal.

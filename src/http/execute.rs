@@ -1,29 +1,28 @@
 //! From an operation and its tenant to responses. HTTP and WebSocket both come this way.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
 
-use async_graphql::{Request, Response, ServerError, Value, parser::types::OperationType};
+use async_graphql::parser::types::OperationType;
+use async_graphql::{Request, Response, ServerError, Value};
 use axum::http::StatusCode;
 use futures::{Stream, StreamExt, stream};
 use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
-use super::{
-    operation::{Operation, Transport},
-    persisted::Persisted,
-    reply::{Outcome, Reply},
-    root_fields::root_fields,
-    shape::{self, Checked, Refusal},
-    variables,
-};
-use crate::{
-    access::{Caller, Services, break_glass},
-    audit::Refusals,
-    error::{Code, Error},
-    graphql::{self, Begun, Deadline, InexactNumbers, Schema},
-    memory::{Dispatcher, View, events::Wakeups},
-    tenant::TenantCtx,
-};
+use super::operation::{Operation, Transport};
+use super::persisted::Persisted;
+use super::reply::{Outcome, Reply};
+use super::shape::{self, Checked, Refusal};
+use super::{root_fields, variables};
+use crate::access::break_glass;
+use crate::audit::Refusals;
+use crate::error::{Code, Error};
+use crate::graphql::{self, Deadline, InexactNumbers, Schema, StartedMutations};
+use crate::memory::read::events::Wakeups;
+use crate::request::{Caller, Services, View};
+use crate::tenant::TenantCtx;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A longer document is parsed off the async threads, and is not kept.
@@ -39,7 +38,7 @@ pub(super) struct Executor {
     refusals: Arc<Refusals>,
 }
 
-/// An operation that has passed the shape guard, or the reason why it has not.
+/// An operation that has passed the shape check, or the reason why it has not.
 pub(super) struct Prepared {
     tenant: TenantCtx,
     request: Result<(Request, OperationType), Box<Reply>>,
@@ -100,15 +99,14 @@ impl Executor {
 
     /// Runs a query or a mutation.
     pub async fn execute(&self, Prepared { tenant, request }: Prepared) -> Reply {
-        let (view, dispatcher) = self.view(&tenant);
+        let view = self.view(&tenant);
         let reply = match request {
             Ok((request, _)) => {
                 let request = request
                     .data(view.clone())
-                    .data(Begun::default())
+                    .data(StartedMutations::default())
                     .data(Deadline(Instant::now() + DEADLINE));
-                dispatcher
-                    .drive(Box::pin(self.schema.execute(request)))
+                view.drive(Box::pin(self.schema.execute(request)))
                     .await
                     .into()
             }
@@ -123,7 +121,7 @@ impl Executor {
         Prepared { tenant, request }: Prepared,
         wakeups: Wakeups,
     ) -> impl Stream<Item = Reply> {
-        let (view, dispatcher) = self.view(&tenant);
+        let view = self.view(&tenant);
         let responses = match request {
             Ok((request, _)) => self
                 .schema
@@ -133,35 +131,25 @@ impl Executor {
             Err(refused) => stream::iter([*refused]).boxed(),
         };
         stream::unfold(responses, move |mut responses| {
-            let (tenant, view, dispatcher) = (tenant.clone(), view.later(), dispatcher.clone());
+            let (tenant, view) = (tenant.clone(), view.later());
             async move {
-                // A feed ends only with an error. The library yields nothing for a field inside a fragment.
-                let misplaced = || {
+                // A feed ends only with an error, so this one never began.
+                let skipped = || {
                     Code::BadInput
-                        .error("a subscription's field must not be inside a fragment, or skipped")
+                        .error("a subscription's field must not be skipped")
                         .into()
                 };
-                let reply = dispatcher
-                    .drive(responses.next())
-                    .await
-                    .unwrap_or_else(misplaced);
+                let reply = view.drive(responses.next()).await.unwrap_or_else(skipped);
                 Some((self.conclude(&tenant, view, reply).await, responses))
             }
         })
     }
 
-    fn view(&self, tenant: &TenantCtx) -> (View, Arc<Dispatcher>) {
-        let dispatcher = Arc::new(Dispatcher::default());
-        (
-            View::new(
-                Caller {
-                    tenant: tenant.clone(),
-                    services: self.services.clone(),
-                },
-                dispatcher.clone(),
-            ),
-            dispatcher,
-        )
+    fn view(&self, tenant: &TenantCtx) -> View {
+        View::new(Caller {
+            tenant: tenant.clone(),
+            services: self.services.clone(),
+        })
     }
 
     async fn conclude(&self, tenant: &TenantCtx, view: View, reply: Reply) -> Reply {
@@ -180,19 +168,22 @@ impl Executor {
         operation: Operation,
     ) -> Result<(Request, OperationType), Box<Reply>> {
         let Operation {
-            query,
-            name,
-            mut variables,
-            persisted,
+            mut request,
             source,
             transport,
         } = operation;
-        let query = match persisted {
-            Some(extension) => self.persisted.document(tenant, &extension, query)?,
-            None => query.unwrap_or_default(),
+        request.operation_name.take_if(|name| name.is_empty());
+        let sent = Some(std::mem::take(&mut request.query)).filter(|query| !query.is_empty());
+        let query = match request.extensions.get("persistedQuery") {
+            Some(extension) => {
+                self.persisted
+                    .document(tenant, &serde_json::json!(extension), sent)?
+            }
+            None => sent.ok_or_else(|| Code::BadInput.error("query: the request has none"))?,
         };
+        let (name, variables) = (request.operation_name.as_deref(), &mut request.variables);
         let checked = self.check(&query).await??;
-        let kind = checked.admit(name.as_deref(), &variables, graphql::page_size)?;
+        let kind = checked.admit(name, variables, graphql::page_size)?;
         match (kind, transport) {
             (OperationType::Mutation, Transport::Get) => {
                 let error = Code::BadInput.error("send mutations with POST");
@@ -206,22 +197,23 @@ impl Executor {
             _ => {}
         }
         let mut document = checked.document().clone();
-        variables::settle(&mut document, name.as_deref(), &mut variables)?;
-
-        if tenant.grant_id().is_some() {
-            break_glass::record_use(tenant, root_fields(&document, name.as_deref())).await?;
+        variables::settle(&mut document, name, variables)?;
+        if kind == OperationType::Subscription {
+            root_fields::lift_out_of_fragments(&mut document, name, variables);
         }
 
-        let mut request = Request::new("")
-            .variables(variables)
-            .data(InexactNumbers::new(move || {
-                [
-                    shape::inexact_numbers(&query),
-                    shape::inexact_numbers(&String::from_utf8_lossy(&source)),
-                ]
-                .concat()
-            }));
-        request.operation_name = name;
+        if tenant.grant_id().is_some() {
+            break_glass::record_use(tenant, root_fields::names(&document, name)).await?;
+        }
+
+        let mut request = request.data(InexactNumbers::new(move || {
+            [
+                shape::inexact_numbers(&query),
+                shape::inexact_numbers(&String::from_utf8_lossy(&source)),
+            ]
+            .concat()
+        }));
+
         request.set_parsed_query(document);
         Ok((request, kind))
     }

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod execute;
+mod limited_stream;
 mod operation;
 mod peer;
 mod persisted;
@@ -11,7 +12,6 @@ mod root_fields;
 mod server;
 pub mod shape;
 mod socket;
-mod socket_guard;
 mod tls;
 mod variables;
 
@@ -37,7 +37,8 @@ pub use self::{
     tls::{ClientAuth, Tls, TlsFiles},
 };
 use crate::{
-    access::Services, audit::Refusals, memory::events::Watchers, metrics::Metrics, tenant::Tenancy,
+    audit::Refusals, memory::read::events::Watchers, metrics::Metrics, request::Services,
+    tenant::Tenancy,
 };
 
 /// How the endpoint behaves towards its clients.

@@ -1,12 +1,18 @@
 //! What a caller asked for, read from a body, a URL or a WebSocket message.
 
-use async_graphql::Variables;
-use axum::{extract::Query, http::Uri};
-use bytes::Bytes;
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use std::sync::LazyLock;
 
-use crate::error::{Code, Result};
+use async_graphql::{ParseRequestError, Request};
+use async_graphql_axum::GraphQLRequest;
+use axum::body::Body;
+use axum::extract::FromRequest;
+use axum::http::{self, Uri};
+use bytes::Bytes;
+use regex::bytes::Regex;
+use serde_json::Value;
+use url::form_urlencoded;
+
+use crate::error::{Code, Error, Result};
 
 /// How an operation arrived, which decides what it may be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,102 +23,91 @@ pub(super) enum Transport {
 }
 
 pub(super) struct Operation {
-    /// Missing only when a persisted query is named.
-    pub query: Option<String>,
-    pub name: Option<String>,
-    pub variables: Variables,
-    /// The `persistedQuery` extension.
-    pub persisted: Option<Value>,
+    /// Its document has not been parsed, and must pass the shape check first.
+    pub request: Request,
     /// The JSON that the variables were read from.
     pub source: Bytes,
     pub transport: Transport,
 }
 
-type Object = Map<String, Value>;
-
-/// A request's parameters. In a URL, the two objects are JSON text.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Parameters<O = Object> {
-    query: Option<String>,
-    operation_name: Option<String>,
-    variables: Option<O>,
-    extensions: Option<O>,
-}
-
 impl Operation {
-    pub fn new(parameters: Parameters, source: Bytes, transport: Transport) -> Result<Self> {
-        let Parameters {
-            query,
-            operation_name,
-            variables,
-            extensions,
-        } = parameters;
-        let persisted = extensions.and_then(|mut extensions| extensions.remove("persistedQuery"));
-        if query.is_none() && persisted.is_none() {
-            return Err(Code::BadInput.error("query: the request has none"));
-        }
-        let variables = Variables::from_json(Value::Object(variables.unwrap_or_default()));
-        Ok(Self {
-            query,
-            name: operation_name.filter(|name| !name.is_empty()),
-            variables,
-            persisted,
-            source,
-            transport,
-        })
-    }
-
-    pub fn from_json(body: Bytes) -> Result<Self> {
-        if body.trim_ascii_start().starts_with(b"[") {
+    /// The extractor has no limit of its own, so it is given a body that has been read within ours.
+    pub async fn from_json(source: Bytes) -> Result<Self> {
+        if source.trim_ascii_start().starts_with(b"[") {
             return Err(Code::BadInput.error(
                 "the request body must be one JSON object; batches of operations are not supported",
             ));
         }
-        Self::new(
-            parse_json("the request body", &body)?,
-            body,
-            Transport::Post,
-        )
+        let post = http::Request::post("/").body(with_query_as_text(source.clone(), "").into());
+        Self::extract(post, source, Transport::Post).await
     }
 
-    pub fn from_url(url: &Uri) -> Result<Self> {
-        let Query(Parameters::<String> {
-            query,
-            operation_name,
-            variables,
-            extensions,
-        }) = Query::try_from_uri(url)
-            .map_err(|_| Code::BadInput.error("a parameter appears more than once in the URL"))?;
-        let json = |text: Option<String>| {
-            Bytes::from(
-                text.filter(|text| !text.is_empty())
-                    .unwrap_or_else(|| "null".into()),
-            )
-        };
-        let source = json(variables);
-        let parameters = Parameters {
-            query,
-            operation_name,
-            variables: parse_json("variables", &source)?,
-            extensions: parse_json("extensions", &json(extensions))?,
-        };
-        Self::new(parameters, source, Transport::Get)
+    /// The extractor misspells `operationName` in a URL, and refuses a parameter that is empty.
+    pub async fn from_url(url: &Uri) -> Result<Self> {
+        let (mut query, mut source) = (String::from("/?"), Bytes::new());
+        let given = form_urlencoded::parse(url.query().unwrap_or_default().as_bytes());
+        for (name, value) in given.filter(|(_, value)| !value.is_empty()) {
+            let name = name.replace("operationName", "operation_name");
+            form_urlencoded::Serializer::for_suffix(&mut query, 2).append_pair(&name, &value);
+            if name == "variables" {
+                source = value.into_owned().into();
+            }
+        }
+        Self::extract(
+            http::Request::get(query).body(Body::empty()),
+            source,
+            Transport::Get,
+        )
+        .await
+    }
+
+    async fn extract(
+        request: http::Result<http::Request<Body>>,
+        source: Bytes,
+        transport: Transport,
+    ) -> Result<Self> {
+        let request = request.map_err(|_| {
+            Code::LimitExceeded.error("the URL is too long; send the request with POST")
+        })?;
+        let extracted = <GraphQLRequest>::from_request(request, &()).await;
+        let request = extracted
+            .map_err(|rejection| refusal(rejection.0))?
+            .into_inner();
+        Ok(Self {
+            request,
+            source,
+            transport,
+        })
     }
 }
 
-/// The parser's messages about types quote the value, so only its place is passed on.
-fn parse_json<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
-        if error.is_data() {
-            Code::BadInput.error(format!(
-                "{what} has the wrong shape at line {line} column {column}: query and operationName are strings, variables and extensions are objects"
-            ))
-        } else if error.to_string().starts_with("recursion limit") {
-            Code::LimitExceeded.error(format!("{what} is nested too deeply"))
-        } else {
-            Code::BadInput.error(format!("{what} is not valid JSON: {error}"))
-        }
-    })
+/// The library's messages about types quote the value, so only those about syntax are passed on.
+fn refusal(error: ParseRequestError) -> Error {
+    if error.to_string().contains("recursion limit") {
+        return Code::LimitExceeded.error("the request is nested too deeply");
+    }
+    let ParseRequestError::InvalidRequest(cause) = error else {
+        return Code::BadInput.error(
+            "the URL must give each parameter once, and variables and extensions as JSON objects",
+        );
+    };
+    match cause.downcast_ref::<serde_json::Error>() {
+        Some(json) if !json.is_data() => Code::BadInput.error(format!("the request body is not valid JSON: {json}")),
+        _ => Code::BadInput.error("the request body has the wrong shape: query and operationName are strings, variables and extensions are objects"),
+    }
+}
+
+/// Some clients send a null `query` beside a persisted one, which the library refuses. `pointer`
+/// leads to the request within `json`.
+pub(super) fn with_query_as_text(json: Bytes, pointer: &str) -> Bytes {
+    static NULL_QUERY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""query"\s*:\s*null"#).expect("the pattern is valid"));
+    let mended = NULL_QUERY.is_match(&json).then(|| {
+        let mut whole: Value = serde_json::from_slice(&json).ok()?;
+        *whole
+            .pointer_mut(&format!("{pointer}/query"))
+            .filter(|query| query.is_null())? = "".into();
+        Some(whole.to_string().into())
+    });
+    mended.flatten().unwrap_or(json)
 }

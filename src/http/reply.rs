@@ -1,16 +1,14 @@
 //! A GraphQL response as an HTTP response.
 
-use axum::{
-    http::{HeaderMap, HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
-};
-use serde::Serialize;
+use async_graphql_axum::GraphQLResponse;
+use axum::Json;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
 
-use crate::{
-    error::{Code, Error},
-    graphql,
-    metrics::Metrics,
-};
+use crate::error::{Code, Error};
+use crate::graphql;
+use crate::metrics::Metrics;
 
 const GRAPHQL_RESPONSE: &str = "application/graphql-response+json";
 
@@ -40,15 +38,6 @@ impl From<Error> for Reply {
     }
 }
 
-/// A request that was not executed has no `data` at all.
-#[derive(Serialize)]
-struct Body<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    data: Option<&'a async_graphql::Value>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    errors: &'a [async_graphql::ServerError],
-}
-
 impl Reply {
     pub fn refused(status: StatusCode, error: Error) -> Self {
         Self {
@@ -63,17 +52,6 @@ impl Reply {
             .errors
             .iter()
             .filter_map(|error| error.source())
-    }
-
-    /// The JSON that the caller gets.
-    pub fn body(&mut self, metrics: &Metrics) -> String {
-        graphql::finish_errors(&mut self.response.errors, metrics);
-        let data = (self.outcome == Outcome::Executed).then_some(&self.response.data);
-        serde_json::to_string(&Body {
-            data,
-            errors: &self.response.errors,
-        })
-        .expect("a response is plain data")
     }
 
     pub fn into_http(mut self, request: &HeaderMap, metrics: &Metrics) -> Response {
@@ -95,7 +73,12 @@ impl Reply {
             .errors()
             .any(|error| matches!(error.code, Code::RateLimited | Code::Unavailable));
 
-        let mut response = (status, self.body(metrics)).into_response();
+        graphql::finish_errors(&mut self.response.errors, metrics);
+        let mut response = match self.outcome {
+            Outcome::Executed => GraphQLResponse::from(self.response).into_response(),
+            // A request that was not executed has no `data` at all, where the library would send null.
+            _ => (status, Json(json!({"errors": self.response.errors}))).into_response(),
+        };
         let mut set = |name, value| {
             response
                 .headers_mut()

@@ -23,7 +23,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tower::ServiceExt;
 
-use super::{Proxies, Tls, socket_guard::Guarded, tls::client_fingerprint};
+use super::{Proxies, Tls, limited_stream::LimitedStream, tls::client_fingerprint};
 use crate::tenant::Peer;
 
 /// A little longer than a request may take.
@@ -104,7 +104,7 @@ pub async fn serve(listener: impl Into<Listener>, router: Router, stop: Cancella
                 // Failures here are the client's going away, which is nothing to act on.
                 let _ = stream.set_nodelay(true);
                 let connection = Connection { from: address.ip(), transport: transport.clone(), router: router.clone(), stop: stop.clone() };
-                connections.spawn(connection.run(Guarded::new(stream, transport.write_timeout, place)));
+                connections.spawn(connection.run(LimitedStream::new(stream, transport.write_timeout, place)));
             }
         }
     }
@@ -123,7 +123,7 @@ struct Connection {
 }
 
 impl Connection {
-    async fn run(self, stream: Guarded) {
+    async fn run(self, stream: LimitedStream) {
         let Some(tls) = &self.transport.tls else {
             return self.answer(stream, None).await;
         };

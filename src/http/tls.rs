@@ -17,7 +17,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_EVERY: Duration = Duration::from_secs(1);
 
 /// Whether a client may connect with no certificate. One that it does show is always verified.
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -73,7 +73,7 @@ impl Tls {
         let mut seen = Ok(self.first.clone());
         let mut tried = seen.clone();
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_EVERY).await;
             let now = self
                 .files
                 .read()

@@ -14,7 +14,7 @@ use async_graphql_value::{ConstValue, Value};
 
 use super::shape::Refusal;
 
-/// Fills in defaults, and removes every use of a variable that has no value. The shape guard has
+/// Fills in defaults, and removes every use of a variable that has no value. The shape check has
 /// already found the operation, and bounded the depth of everything that is walked here.
 pub(super) fn settle(
     document: &mut ExecutableDocument,

@@ -1,27 +1,22 @@
 //! Background work. Postgres says which orgs have some, and each is entered through the hook.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+mod schedule;
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{
-    access::{Caller, Services},
-    error::{Code, Error, Result},
-    memory::{erase, reprocess, search, sweep},
-    tenant::{Tenancy, TenantCtx, WriteTx},
-};
+use crate::error::Result;
+use crate::memory::write::reprocess;
+use crate::memory::{search, sweep};
+use crate::request::{Caller, Services};
+use crate::tenant::{Tenancy, TenantCtx, WriteTx};
+use crate::{audit, erasure};
 
-const TICK: Duration = Duration::from_millis(300);
-/// The pause after a failure that time alone is unlikely to mend, so that it does not flood the log.
-const REST: Duration = Duration::from_secs(30);
-/// Batches of one job that may run at once. Each job has its own, so a slow one delays no other.
-const AT_ONCE: usize = 2;
+/// A job that an org has something for.
+type Work = (Uuid, Job);
 
 /// The names are those that `due_work()` returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
@@ -42,12 +37,12 @@ impl Job {
             return Ok(false);
         };
         let worked = match self {
-            Self::AuditSeal => crate::audit::seal(&tx).await?,
+            Self::AuditSeal => audit::seal(&tx).await?,
             Self::Outbox => sweep::outbox(&tx).await?,
             // Its steps have transactions of their own, and take turns by a lock on the erasure.
             Self::Erasure => {
                 drop(tx);
-                return erase::resume(&caller.tenant).await;
+                return erasure::resume(&caller.tenant).await;
             }
             Self::Expiry => sweep::expired(&tx).await?,
             // It waits for other services, so it trades the transaction for a lease.
@@ -76,42 +71,16 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    /// Works until stopped. Orgs take turns, a batch at a time.
+    /// Works until stopped.
     pub async fn run(self, stop: CancellationToken) {
-        let (mut waiting, mut running) = (Vec::<(Uuid, Job)>::new(), HashSet::new());
-        let mut resting = HashMap::<(Uuid, Job), Instant>::new();
-        let mut batches = FuturesUnordered::new();
-        let mut looks = std::pin::pin!(futures::stream::repeat(()).then(|()| async {
-            tokio::time::sleep(TICK).await;
-            // While Postgres is away, the pool has already logged why.
-            self.due().await.unwrap_or_default()
-        }));
-        loop {
-            tokio::select! {
-                () = stop.cancelled() => return,
-                Some(due) = looks.next() => {
-                    resting.retain(|_, since| since.elapsed() < REST);
-                    let known: HashSet<_> = waiting.iter().chain(&running).chain(resting.keys()).copied().collect();
-                    waiting.extend(due.into_iter().filter(|work| !known.contains(work)));
-                }
-                Some((work, outcome)) = batches.next() => {
-                    running.remove(&work);
-                    match outcome {
-                        Ok(true) => waiting.push(work),
-                        Err(Error { code: Code::Internal, .. }) => drop(resting.insert(work, Instant::now())),
-                        _ => {}
-                    }
-                }
-            }
-            waiting.retain(|&work @ (_, job)| {
-                let can_start = running.iter().filter(|(_, other)| *other == job).count() < AT_ONCE;
-                if can_start {
-                    running.insert(work);
-                    batches.push(self.attempt(work));
-                }
-                !can_start
-            });
-        }
+        // While Postgres is away, the pool has already logged why.
+        let due = || async { self.due().await.unwrap_or_default() };
+        let batch = |(org, job): Work| {
+            let caller = self.caller(org);
+            async move { job.batch(&caller).await }
+        };
+        stop.run_until_cancelled(schedule::take_turns(due, batch, &self.services.metrics))
+            .await;
     }
 
     /// Does everything that is due now, and returns when none of it is left.
@@ -130,21 +99,13 @@ impl Jobs {
         }
     }
 
-    async fn due(&self) -> Result<Vec<(Uuid, Job)>> {
+    async fn due(&self) -> Result<Vec<Work>> {
         // A newer gateway's migration may name jobs that this one does not have.
         let due = self.tenancy.due_work().await?;
         Ok(due
             .into_iter()
             .filter_map(|(org, job)| Some((org, job.parse().ok()?)))
             .collect())
-    }
-
-    async fn attempt(&self, work @ (org, job): (Uuid, Job)) -> ((Uuid, Job), Result<bool>) {
-        let outcome = job.batch(&self.caller(org)).await.inspect_err(|error| {
-            self.services.metrics.job_failures.inc();
-            tracing::warn!(%org, ?job, %error, "a background job failed and will be tried again");
-        });
-        (work, outcome)
     }
 
     fn caller(&self, org: Uuid) -> Caller {

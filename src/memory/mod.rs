@@ -1,38 +1,51 @@
-//! Everything that can be done with agents and their memories.
+//! Everything that can be done with memories.
 
-pub mod agents;
 pub mod conflicts;
-pub mod erase;
-pub mod events;
-mod feedback;
-pub mod filter;
-mod forget;
-mod history;
-mod hot;
-mod hydrate;
 mod inspect;
-pub mod list;
-mod loader;
 mod model;
-pub mod relationships;
-pub mod reprocess;
+pub mod read;
 pub mod review;
-mod row;
+pub(crate) mod row;
 pub mod search;
-pub mod stats;
 pub mod sweep;
-pub mod transfer;
-mod view;
 pub mod write;
 
-pub use self::{
-    loader::Dispatcher,
-    model::{Category, Label, Memory, Shown, Status},
-    view::View,
+pub use self::model::{Category, Label, Memory, RelationshipKind, ScreenedMemory, Status};
+use crate::{
+    audit,
+    request::{Needs, permits},
+    tenant::Scope,
 };
-use crate::access::{Permit, can};
 
-/// May read memories, all from one snapshot.
-pub type Reader = Permit<can::Read, View>;
-/// May write memories.
-pub type Writer = Permit<can::Write>;
+permits! {
+    /// May read memories, all from one snapshot.
+    Reader = Needs::any_of(&[Scope::MemoryRead]);
+    /// May store and change memories.
+    Writer = Needs::any_of(&[Scope::MemoryWrite]);
+    /// May forget memories.
+    Deleter = Needs::any_of(&[Scope::MemoryDelete]);
+    /// May settle conflicts, and what is in quarantine.
+    Reviewer = Needs::any_of(&[Scope::MemoryReview]);
+    /// May follow changes to memories.
+    Subscriber = Needs::any_of(&[Scope::MemorySubscribe]);
+    /// May run the PII detector over a text of its own.
+    PiiInspector = Needs::any_of(Scope::OF_AN_ORG);
+}
+
+/// An audit entry about these memories, with their agent and actor if they all have the same.
+pub(crate) fn audit_entry<'a>(
+    action: &'static str,
+    memories: impl IntoIterator<Item = &'a Memory>,
+) -> audit::Entry {
+    let memories: Vec<_> = memories.into_iter().collect();
+    let agent = memories.first().map(|first| first.agent_id);
+    let actor = memories.first().and_then(|first| first.actor_id.as_deref());
+    audit::Entry::new(action)
+        .subjects(memories.iter().map(|memory| memory.id))
+        .agent(agent.filter(|agent| memories.iter().all(|memory| memory.agent_id == *agent)))
+        .actor(actor.filter(|_| {
+            memories
+                .iter()
+                .all(|memory| memory.actor_id.as_deref() == actor)
+        }))
+}

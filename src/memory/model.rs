@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::pii::{FreeText, Guarded, Screened, Verdict};
+use crate::pii::{Admitted, Categories, FreeText, Guarded, Screened, Verdict};
 
 /// What kind of knowledge a memory is. It sets how fast the memory cools.
 #[derive(
@@ -21,27 +21,22 @@ use crate::pii::{FreeText, Guarded, Screened, Verdict};
     Deserialize,
     strum::IntoStaticStr,
     strum::EnumString,
-    async_graphql::Enum,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Category {
-    /// Something that is so. Half-life: 180 days.
     #[default]
     Factual,
-    /// Something liked or wanted. Half-life: 45 days.
     Preference,
-    /// A habit. Half-life: 30 days.
     Behavioral,
-    /// Something that happened. Half-life: 14 days.
     Episodic,
-    /// How something is done. Half-life: 120 days.
     Procedural,
 }
 
 /// Where a memory is in its life.
 #[derive(
     Clone,
+    Default,
     Copy,
     Debug,
     PartialEq,
@@ -51,34 +46,20 @@ pub enum Category {
     Deserialize,
     strum::IntoStaticStr,
     strum::EnumString,
-    async_graphql::Enum,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-#[graphql(name = "MemoryStatus")]
 pub enum Status {
-    /// It holds now.
+    #[default]
     Active,
-    /// Another memory has replaced it.
     Superseded,
-    /// It is held for review because of the org's PII policy.
     Quarantined,
 }
 
 /// A category, and how sure the writer was of it.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    async_graphql::SimpleObject,
-    async_graphql::InputObject,
-)]
-#[graphql(input_name = "LabelInput")]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+
 pub struct Label {
-    /// The kind of knowledge.
     pub category: Category,
     /// From 0 to 1.
     pub confidence: f64,
@@ -94,7 +75,7 @@ impl Label {
 }
 
 /// One revision of a memory. This is also the body that Redis holds.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Memory {
     pub id: Uuid,
     pub agent_id: Uuid,
@@ -118,9 +99,24 @@ pub struct Memory {
 }
 
 /// A memory that may be shown to the caller.
-pub type Shown = Arc<Screened<Memory>>;
+pub type ScreenedMemory = Arc<Screened<Memory>>;
 
 impl Memory {
+    /// Takes the text as the PII policy let it in.
+    pub(crate) fn admitted(self, admitted: &Admitted) -> Self {
+        Self {
+            text: admitted.text.clone(),
+            redactions: Categories::named(&self.redactions)
+                .union(admitted.redactions)
+                .names(),
+            status: if admitted.quarantined {
+                Status::Quarantined
+            } else {
+                self.status
+            },
+            ..self
+        }
+    }
     pub fn category(&self) -> Category {
         self.labels
             .first()
@@ -141,4 +137,27 @@ impl Guarded for Memory {
     fn verdict(&self) -> Verdict {
         self.verdict
     }
+}
+
+/// How a source memory stands to a target.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RelationshipKind {
+    Supersedes,
+    Contradicts,
+    Specializes,
+    Generalizes,
+    MergedFrom,
+    DerivedFrom,
 }

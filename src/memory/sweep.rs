@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use sea_orm::{ColumnTrait, QueryFilter};
 use uuid::Uuid;
 
-use super::{hot, search};
-use crate::{
-    error::Result,
-    tenant::{OrgCache, WriteTx},
-};
+use super::read::hot;
+use super::search;
+use crate::entity::{hint, memory_event};
+use crate::error::Result;
+use crate::tenant::{OrgCache, WriteTx};
 
 const BATCH: i64 = 2000;
 /// How long a swept event stays for subscribers to read.
@@ -19,10 +20,11 @@ pub(super) const KEEP_SECONDS: f64 = 60.0;
 /// found by their state, so one that commits late is not missed.
 pub async fn outbox(tx: &WriteTx) -> Result<bool> {
     let due: Vec<(i64, Uuid, Uuid, i16, bool)> = tx
-        .sql(
+        .sql(format!(
             "SELECT id, memory_id, agent_id, sweeps, kind = 'created' FROM memory_events
-             WHERE org_id = $1 AND due_at > '-infinity' AND due_at <= now() ORDER BY due_at LIMIT $2",
-        )
+             WHERE org_id = $1 AND {} AND due_at <= now() ORDER BY due_at LIMIT $2",
+            hint::EVENTS_BY_DUE_TIME
+        ))
         .bind(BATCH)
         .values()
         .await?;
@@ -61,9 +63,10 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
             .await?;
         }
     }
-    tx.sql("DELETE FROM memory_events WHERE org_id = $1 AND id = ANY($2)")
-        .bind(finished)
-        .execute()
+    let finished = memory_event::Column::Id.eq_any(finished);
+    tx.delete(memory_event::Entity)
+        .filter(finished)
+        .exec(tx)
         .await?;
     for agent in agents {
         fold_tallies(tx, agent).await?;
@@ -74,7 +77,7 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
 }
 
 /// Leaves one row for each actor that has memories with the agent. No sum changes.
-pub(super) async fn fold_tallies(tx: &WriteTx, agent: Uuid) -> Result<()> {
+async fn fold_tallies(tx: &WriteTx, agent: Uuid) -> Result<()> {
     tx.sql(
         "WITH folded AS (
              DELETE FROM memory_tallies WHERE org_id = $1 AND agent_id = $2 AND id = ANY(ARRAY(

@@ -12,22 +12,14 @@ pub const SECOND_TIER: Categories =
     Categories::from_bits(1 << Category::Person as u16 | 1 << Category::Location as u16);
 
 /// What happens to text in which a category is found.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, async_graphql::Enum,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[graphql(name = "PiiAction")]
 pub enum Action {
-    /// Replaced for good by a placeholder such as `[REDACTED-email]`.
     #[default]
     Redact,
-    /// Stored, and hidden until a reviewer releases it.
     Quarantine,
-    /// The write fails with `PII_REJECTED`.
     Reject,
-    /// Kept as it is.
     Allow,
-    /// Kept in memories private to an actor, and redacted in shared ones.
     AllowPrivate,
 }
 
@@ -52,7 +44,7 @@ pub struct Amendment {
 }
 
 /// Text that a policy has let in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Admitted {
     pub text: FreeText,
     pub redactions: Categories,

@@ -41,6 +41,13 @@ impl Verdict {
 }
 
 impl Categories {
+    /// The categories with these public names. Any other name is passed over.
+    pub fn named(names: &[String]) -> Self {
+        names
+            .iter()
+            .filter_map(|name| Category::from_name(name))
+            .collect()
+    }
     /// The public names, such as `credit_card`.
     pub fn names(self) -> Vec<String> {
         self.iter().map(|one| one.name().to_owned()).collect()
@@ -55,10 +62,6 @@ impl Serialize for Categories {
 
 impl<'de> Deserialize<'de> for Categories {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let names = Vec::<String>::deserialize(from)?;
-        Ok(names
-            .iter()
-            .filter_map(|name| Category::from_name(name))
-            .collect())
+        Ok(Self::named(&Vec::deserialize(from)?))
     }
 }

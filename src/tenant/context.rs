@@ -11,7 +11,7 @@ use std::{
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::{Networks, OPERATORS, OrgCache, Peer, Scopes, Stores, Tx, WriteTx, hook::Mode};
+use super::{Networks, OPERATORS, OrgCache, Peer, Scopes, Stores, Tx, WriteTx, db::hook::Mode};
 use crate::{
     check,
     error::{Code, Error, Result},
@@ -171,11 +171,6 @@ impl TenantCtx {
 
     pub fn actor_id(&self) -> Option<&str> {
         self.binding.actor.as_ref().map(ActorId::as_str)
-    }
-
-    /// Whether the caller sees its whole org.
-    pub fn is_unbound(&self) -> bool {
-        self.binding == Binding::default()
     }
 
     /// Whether any transaction has found the credential live since it was presented.

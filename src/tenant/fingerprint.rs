@@ -18,7 +18,7 @@ impl Fingerprinter {
     }
 
     /// 128 bits that depend on each part and on where it ends.
-    pub fn print(&self, parts: &[&[u8]]) -> Uuid {
+    pub fn fingerprint(&self, parts: &[&[u8]]) -> Uuid {
         let mut digest = hmac::Context::with_key(&self.0);
         for part in parts {
             digest.update(&(part.len() as u64).to_be_bytes());

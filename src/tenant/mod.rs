@@ -3,60 +3,52 @@
 //! The pool and the Redis client are private to this module. What it hands out is a [`TenantCtx`],
 //! whose transactions have already been through the hook and whose cache keys carry its org.
 
-mod api_key;
+mod auth;
 mod cache;
-mod columns;
 mod context;
-mod credentials;
-mod failure;
-mod fairness;
+mod db;
 mod fingerprint;
-mod hashing;
-mod hook;
-mod inspect;
-mod last_use;
-mod networks;
+mod limits;
 mod org_secret;
-mod peer;
-mod pool;
-pub mod protection;
-mod reach;
-mod redis;
-mod scope;
 mod secrets;
 mod settings;
-mod share;
-mod sql;
-mod to_the_end;
-mod token;
-mod tx;
 
 use std::sync::Arc;
 
 use uuid::Uuid;
 
 pub use self::{
-    api_key::{ApiKey, HashedKey, KeyHash},
-    cache::OrgCache,
-    columns::Columns,
+    auth::{
+        api_key::{ApiKey, HashedKey, KeyHash},
+        credentials::Denied,
+        networks::Networks,
+        peer::Peer,
+        reach::Reach,
+        scope::{OPERATORS, Scope, Scopes},
+    },
+    cache::{OrgCache, redis::redis_client},
     context::{ActorId, Binding, TenantCtx},
-    credentials::Denied,
-    fairness::{Rates, Turn},
+    db::{
+        columns::Columns,
+        inspect::Deployment,
+        keyset::{Order, Position},
+        pool::connect_options,
+        protection,
+        sql::Sql,
+        tx::{Tx, WriteTx},
+    },
     fingerprint::Fingerprinter,
-    inspect::Deployment,
-    networks::Networks,
+    limits::fairness::{Rates, Turn},
     org_secret::Purpose,
-    peer::Peer,
-    pool::connect_options,
-    reach::Reach,
-    redis::redis_client,
-    scope::{OPERATORS, Scope, Scopes},
     secrets::{SecretKeys, random_bytes},
     settings::{AccessSettings, OrgSettings, parse_region},
-    sql::Sql,
-    tx::{Tx, WriteTx},
 };
-use self::{credentials::Verifier, pool::Pool, redis::Redis};
+use self::{
+    auth::{credentials::Verifier, last_use::Uses, token::Tokens},
+    cache::redis::Redis,
+    db::pool::Pool,
+    limits::fairness::Fairness,
+};
 use crate::metrics::Metrics;
 
 /// Where the stores are.
@@ -77,15 +69,15 @@ pub struct Tenancy(Arc<Stores>);
 struct Stores {
     pool: Arc<Pool>,
     redis: Redis,
-    fairness: fairness::Fairness,
+    fairness: Fairness,
     verifier: Verifier,
     /// The model that this process embeds with, if it embeds at all.
     model: std::sync::OnceLock<crate::embed::ModelInfo>,
     secret_keys: SecretKeys,
     fingerprinters: quick_cache::sync::Cache<Uuid, Fingerprinter>,
     access: AccessSettings,
-    tokens: token::Tokens,
-    uses: last_use::Uses,
+    tokens: Tokens,
+    uses: Uses,
     metrics: Arc<Metrics>,
 }
 

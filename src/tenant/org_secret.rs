@@ -1,8 +1,10 @@
 //! An org's own secrets, which are kept in the database wrapped by `MEMWARD_SECRET_KEYS`.
 
+use sea_orm::{ColumnTrait, QueryFilter};
 use uuid::Uuid;
 
 use super::{SecretKeys, Tx, WriteTx, random_bytes};
+use crate::entity::org_secret;
 use crate::error::{Code, Error, Result};
 
 /// What a secret is for. An org has one for each.
@@ -17,12 +19,10 @@ pub enum Purpose {
 impl Tx {
     /// `None` until a writer has needed it.
     pub async fn org_secret(&self, purpose: Purpose) -> Result<Option<[u8; 32]>> {
-        let select = self.sql("SELECT wrapped FROM org_secrets WHERE org_id = $1 AND purpose = $2");
-        let Some(wrapped) = select
-            .bind(<&str>::from(purpose))
-            .value::<Vec<u8>>()
-            .await?
-        else {
+        let select = self
+            .find(org_secret::Entity)
+            .filter(org_secret::Column::Purpose.eq(<&str>::from(purpose)));
+        let Some(org_secret::Model { wrapped, .. }) = select.one(self).await? else {
             return Ok(None);
         };
         let secret = self

@@ -1,5 +1,6 @@
 //! DataLoaders and the cache of bodies.
 
+use memward::org::rates;
 use redis::AsyncCommands;
 
 use crate::support::{App, json, vector};
@@ -112,4 +113,33 @@ async fn deleted_text_leaves_redis_even_if_a_reader_caches_it_late() {
     app.settle().await;
     assert_eq!(app.cached(org.org).await, "");
     assert_eq!(app.value("SELECT count(*) FROM memory_events").await, 0);
+}
+
+#[tokio::test]
+async fn a_redis_error_for_one_org_costs_another_no_hit() {
+    let app = App::start().await;
+    let ((broken, _), (org, agent)) = (app.org_with_agent().await, app.org_with_agent().await);
+    let id = org.remember(&agent, "cached").await;
+    org.memory(&id, "content").await;
+    // The rate's counter is of the wrong type, so Redis refuses each of this org's requests.
+    rates::set(&app.gateway.tenancy.system(broken.org), None, Some(1000))
+        .await
+        .unwrap();
+    broken.ask("{ __typename }", json!({})).await;
+    let counter = format!("{{{0}}}:requests:{0}", broken.org);
+    app.redis()
+        .await
+        .set_ex::<_, _, ()>(counter, "no number", 600)
+        .await
+        .unwrap();
+
+    let metrics = &app.gateway.services.metrics;
+    for count in 1..=5 {
+        broken.ask("{ __typename }", json!({})).await;
+        org.memory(&id, "content").await;
+        assert_eq!(
+            (metrics.redis_failures.get(), metrics.cache_hits.get()),
+            (count, count)
+        );
+    }
 }

@@ -31,6 +31,8 @@ async fn a_persisted_query_is_known_only_to_its_own_org_and_bindings() {
         .await
         .data();
     assert_eq!(by_hash(&a).await.data()["viewer"]["org"]["name"], "a");
+    let with_null = a.post(json!({"query": null, "extensions": extensions}).to_string());
+    assert_eq!(with_null.await.data()["viewer"]["org"]["name"], "a");
     for other in [&b, &a.acting_for("ana")] {
         by_hash(other).await.fails("PERSISTED_QUERY_NOT_FOUND", "");
     }

@@ -65,7 +65,7 @@ async fn a_trace_follows_a_request_from_http_to_sql_without_its_text() {
     );
     assert_eq!(
         [
-            count(b"INSERT INTO memories AS"),
+            count(b"INSERT INTO memories ("),
             count(b"quokka"),
             count(org.key.as_bytes())
         ],

@@ -1,6 +1,6 @@
 //! What a released version stored opens whole in this one. `tests/releases` has the recordings.
 
-use memward::{cli::migrate::migrate, migrations};
+use memward::{admin::migrate, migrations};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::support::*;
@@ -57,8 +57,8 @@ fn still_says(then: &Value, now: &Value) -> bool {
     }
 }
 
-#[tokio::test]
-async fn a_database_of_the_first_release_answers_as_it_did() {
+/// A gateway on the first release's rows, migrated, with their recording.
+pub async fn upgraded() -> (App, Value) {
     let recording: Value = serde_json::from_str(include_str!("../releases/v1.json")).unwrap();
     let database = database_of(&recording).await;
     let (owner, gateway) = (&database.owner_url, &database.gateway_url);
@@ -69,7 +69,12 @@ async fn a_database_of_the_first_release_answers_as_it_did() {
         secret_keys: Some(text(&recording["secretKeys"])),
         ..Options::default()
     };
-    let app = App::on(database, options).await;
+    (App::on(database, options).await, recording)
+}
+
+#[tokio::test]
+async fn a_database_of_the_first_release_answers_as_it_did() {
+    let (app, recording) = upgraded().await;
 
     // The work that the release left unfinished is taken up, and changes no answer.
     let pending = "SELECT count(*) FROM memories WHERE pending";
@@ -105,4 +110,11 @@ async fn migrate_says_that_a_database_is_newer_than_it() {
         format!("{:#}", refusal.unwrap_err()),
         "this database is newer than this memward: it has migration 9000. Use a later memward"
     );
+}
+
+#[test]
+fn a_migration_starts_the_rescan_for_this_detector() {
+    let call = format!("CALL rescan_every_org({});", memward::pii::VERSION);
+    let migrator = migrations::migrator();
+    assert!(migrator.iter().any(|it| it.sql.as_str().contains(&call)));
 }

@@ -6,30 +6,28 @@
 mod request;
 
 use chrono::{TimeDelta, Utc};
-use sea_orm::Value;
+use sea_orm::{ColumnTrait, QueryFilter, Set};
 use serde_json::json;
 use uuid::Uuid;
 
-use self::request::COLUMNS;
+use super::keys::{self, NewKey, Origin};
+use super::tokens;
+use crate::access::{BreakGlassApprover, BreakGlassParty, BreakGlassRequester};
+use crate::audit::Entry;
+use crate::check;
+use crate::entity::api_key;
+use crate::entity::break_glass_request::{ActiveModel, Column, Entity};
+use crate::error::{Code, Result};
+use crate::pii::redact_pii;
+use crate::request::current_org;
+use crate::tenant::{ApiKey, OPERATORS, Reach, Scopes, TenantCtx};
+
 pub use self::request::{Request, Status};
-use super::{
-    Permit, can,
-    keys::{self, NewKey, Origin},
-    orgs, tokens,
-};
-use crate::{
-    audit::Entry,
-    check,
-    error::{Code, Error, Result},
-    memory::erase::{self, Receipt},
-    pii::redact_pii,
-    tenant::{ApiKey, OPERATORS, Reach, Scope, Scopes, TenantCtx},
-};
 
 const MAX_SECONDS: i32 = 15 * 60;
 const MAX_REASON_BYTES: usize = 2048;
 
-impl Permit<can::BreakGlass> {
+impl BreakGlassRequester {
     /// Asks for `scopes` in one org.
     pub async fn ask(
         &self,
@@ -52,32 +50,28 @@ impl Permit<can::BreakGlass> {
             return Err(Code::NotFound.error("no such org"));
         }
         let (id, reason) = (Uuid::now_v7(), redact_pii(reason).text);
-        self.tenant.read().settings().await?;
+        self.caller.tenant.read().settings().await?;
         let detail = json!({"scopes": scopes, "reason": reason, "ttlSeconds": seconds});
         tell_org(
-            &self.tenant,
+            &self.caller.tenant,
             org,
             id,
             Entry::new("breakglass.request").detail(detail),
         )
         .await?;
 
-        let tx = self.tenant.write();
-        let insert = tx.sql(format!(
-            "INSERT INTO break_glass_requests (org_id, id, target, scopes, reason, seconds, requested_by)
-             VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING {COLUMNS}"
-        ));
-        let insert = insert
-            .bind(id)
-            .bind(org)
-            .bind(scopes)
-            .bind(reason)
-            .bind(seconds)
-            .bind(self.tenant.person());
-        let request = insert
-            .one()
-            .await?
-            .ok_or_else(|| Error::internal("a request was not recorded"))?;
+        let tx = self.caller.tenant.write();
+        let requested_by = Set(self.caller.tenant.person().unwrap_or_default().into());
+        let row = ActiveModel {
+            id: Set(id),
+            target: Set(org),
+            scopes: Set(scopes),
+            reason: Set(reason),
+            seconds: Set(seconds),
+            requested_by,
+            ..Default::default()
+        };
+        let request = tx.insert(row).exec_with_returning(&tx).await?;
         Entry::new("breakglass.request")
             .subjects([id])
             .record(&tx)
@@ -88,13 +82,13 @@ impl Permit<can::BreakGlass> {
 
     /// Turns the caller's own approved request into a key, once.
     pub async fn redeem(&self, id: Uuid) -> Result<(Request, ApiKey)> {
-        let request = load(&self.tenant, id).await?;
-        if self.tenant.person() != Some(&request.requested_by) {
+        let request = load(&self.caller.tenant, id).await?;
+        if self.caller.tenant.person() != Some(&request.requested_by) {
             return Err(Code::Forbidden.error("id: only the person who asked can redeem a request"));
         }
         request.require(Status::Approved)?;
-        let own = self.tenant.read().reach().await?;
-        let target = self.tenant.visit(request.target, Some(id))?;
+        let own = self.caller.tenant.read().reach().await?;
+        let target = self.caller.tenant.visit(request.target, Some(id))?;
         let minted = target.mint_key().await?;
         let asked = Utc::now() + TimeDelta::seconds(request.seconds.into());
         let end = own.expires_at.map_or(asked, |own| own.min(asked));
@@ -120,19 +114,23 @@ impl Permit<can::BreakGlass> {
         .await?;
         tx.commit().await?;
         // A revocation either finds the key stored, or stops this step, and the key is never shown.
-        let change = "expires_at = $3 WHERE revoked_by IS NULL AND expires_at IS NULL";
-        Ok((
-            advance(&self.tenant, id, "breakglass.redeem", change, end).await?,
-            minted.key,
-        ))
+        let request = advance(
+            &self.caller.tenant,
+            id,
+            "breakglass.redeem",
+            Column::ExpiresAt,
+            end.into(),
+        );
+        Ok((request.await?, minted.key))
     }
 }
 
-impl Permit<can::ApproveBreakGlass> {
+impl BreakGlassApprover {
     /// Approves another person's request.
     pub async fn approve(&self, id: Uuid) -> Result<Request> {
-        let request = load(&self.tenant, id).await?;
+        let request = load(&self.caller.tenant, id).await?;
         if self
+            .caller
             .tenant
             .person()
             .is_none_or(|person| person == request.requested_by)
@@ -143,59 +141,42 @@ impl Permit<can::ApproveBreakGlass> {
         }
         request.require(Status::Pending)?;
         tell_org(
-            &self.tenant,
+            &self.caller.tenant,
             request.target,
             id,
             Entry::new("breakglass.approve"),
         )
         .await?;
-        let change = "approved_by = $3 WHERE revoked_by IS NULL AND approved_by IS NULL";
+        let person = self.caller.tenant.person().into();
         advance(
-            &self.tenant,
+            &self.caller.tenant,
             id,
             "breakglass.approve",
-            change,
-            self.tenant.person(),
+            Column::ApprovedBy,
+            person,
         )
         .await
     }
 }
 
-impl Permit<can::SeeBreakGlass> {
+impl BreakGlassParty {
     /// Withdraws or declines a request, and ends its key if it has one. It can be repeated.
     pub async fn revoke(&self, id: Uuid) -> Result<Request> {
-        load(&self.tenant, id).await?;
-        let change = "revoked_by = coalesce(revoked_by, $3) WHERE true";
+        load(&self.caller.tenant, id).await?;
+        let person = self.caller.tenant.person().into();
         let request = advance(
-            &self.tenant,
+            &self.caller.tenant,
             id,
             "breakglass.revoke",
-            change,
-            self.tenant.person(),
+            Column::RevokedBy,
+            person,
         )
         .await?;
-        let tx = self.tenant.visit(request.target, Some(id))?.write();
-        let revoke = tx.sql("UPDATE api_keys SET revoked_at = now() WHERE org_id = $1 AND id = $2 AND revoked_at IS NULL");
-        revoke.bind(id).execute().await?;
+        let tx = self.caller.tenant.visit(request.target, Some(id))?.write();
+        keys::end(&tx, api_key::Column::Id.eq(id).into()).await?;
         Entry::new("breakglass.revoke").record(&tx).await?;
         tx.commit().await?;
         Ok(request)
-    }
-}
-
-impl Permit<can::Erase> {
-    /// Erases the org that the caller holds a grant for. `name` must be that org's.
-    pub async fn erase_org(&self, name: &str) -> Result<Receipt> {
-        if self.tenant.grant_id().is_none() || !self.tenant.scopes().contains(Scope::OrgManage) {
-            return Err(Code::Forbidden.error(
-                "erasing an org needs a break-glass grant with both memory:erase and org:manage",
-            ));
-        }
-        let org = orgs::current(&self.tenant.read()).await?;
-        if org.name != name {
-            return Err(Code::BadInput.error("confirmName: not the name of this grant's org"));
-        }
-        erase::org(&self.tenant).await
     }
 }
 
@@ -215,26 +196,32 @@ async fn load(operator: &TenantCtx, id: Uuid) -> Result<Request> {
         .ok_or_else(|| Code::NotFound.error("id: no such request"))
 }
 
-async fn tell_org(operator: &TenantCtx, org: Uuid, grant: Uuid, entry: Entry<'_>) -> Result<()> {
+async fn tell_org(operator: &TenantCtx, org: Uuid, grant: Uuid, entry: Entry) -> Result<()> {
     let tx = operator.visit(org, Some(grant))?.write();
-    orgs::current(&tx).await?;
+    current_org(&tx).await?;
     entry.record(&tx).await?;
     tx.commit().await
 }
 
-/// Makes `change`, which sets a column to `$3` and ends in a `WHERE`.
+/// Sets a column for the first time, in a request that is not revoked. Revoking can be repeated.
 async fn advance(
     operator: &TenantCtx,
     id: Uuid,
     action: &'static str,
-    change: &str,
-    value: impl Into<Value>,
+    column: Column,
+    value: sea_orm::Value,
 ) -> Result<Request> {
     let tx = operator.write();
-    let update = tx.sql(format!(
-        "UPDATE break_glass_requests SET {change} AND org_id = $1 AND id = $2 RETURNING {COLUMNS}"
-    ));
-    let request = update.bind(id).bind(value).one().await?;
+    let mut update = tx
+        .update(Entity)
+        .filter(Column::Id.eq(id))
+        .col_expr(column, column.if_null(value));
+    if !matches!(column, Column::RevokedBy) {
+        update = update
+            .filter(column.is_null())
+            .filter(Column::RevokedBy.is_null());
+    }
+    let request = update.exec_with_returning(&tx).await?.pop();
     let request =
         request.ok_or_else(|| Code::Conflict.error("id: this request was changed meanwhile"))?;
     // The operators' log is for ever, so it names no org: an erased one must leave no trace.

@@ -1,56 +1,60 @@
 //! Listing, rotating and revoking keys. One that is wider than the caller does not exist for it.
 
 use chrono::Utc;
+use sea_orm::sea_query::{Expr, LockType};
+use sea_orm::{ColumnTrait, Condition, QueryFilter, QuerySelect};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{COLUMNS, Issued, Key, NewKey, Origin, insert, mint};
-use crate::{
-    access::{Permit, can},
-    audit::Entry,
-    error::{Code, Result},
-    memory::View,
-    page::{Page, Window},
-    tenant::{ActorId, Binding, Reach, Scopes, Sql, TenantCtx, Tx},
-};
+use super::{Issued, Key, NewKey, Origin, insert, mint};
+use crate::access::{KeyManager, KeyReader};
+use crate::audit::Entry;
+use crate::entity::api_key::{Column, Entity};
+use crate::error::{Code, Result};
+use crate::page::{Page, Window};
+use crate::tenant::{ActorId, Binding, Order, Reach, Scopes, TenantCtx, Tx, WriteTx};
 
 /// How long a rotated key goes on working, unless the caller says.
 pub const DEFAULT_GRACE_SECONDS: i32 = 3600;
 const MAX_GRACE_SECONDS: i32 = 30 * 86_400;
 
-/// Starts a statement that ends in a `WHERE` over `api_keys`, and keeps it to keys no wider than
-/// the caller. `$2` to `$5` are taken. Row-level security does the same for agent and actor.
-async fn no_wider<'t>(tx: &'t Tx, statement: &str) -> Result<Sql<'t>> {
+/// What a key meets if it is no wider than the caller. Row-level security sees to agent and actor.
+async fn no_wider(tx: &Tx) -> Result<Condition> {
+    const WITHIN: &str = "cardinality(allowed_cidrs) > 0 AND NOT EXISTS (
+        SELECT FROM unnest(allowed_cidrs) block WHERE NOT block <<= ANY(CAST($1 AS cidr[])))";
     let own = tx.reach().await?;
-    Ok(tx
-        .sql(format!(
-            "{statement} AND scopes <@ $2
-             AND (cardinality($3::text[]) = 0 OR cardinality(allowed_cidrs) > 0 AND NOT EXISTS (
-                 SELECT FROM unnest(allowed_cidrs) block WHERE NOT block <<= ANY($3::text[]::cidr[])))
-             AND ($4::bytea IS NULL OR certificate = $4)
-             AND ($5::timestamptz IS NULL OR expires_at <= $5)"
-        ))
-        .bind(own.scopes.names())
-        .bind(own.networks.names())
-        .bind(own.certificate)
-        .bind(own.expires_at))
+    let networks = Some(own.networks.names()).filter(|names| !names.is_empty());
+    Ok(Condition::all()
+        .add(Expr::cust_with_values("scopes <@ $1", [own.scopes.names()]))
+        .add_option(networks.map(|names| Expr::cust_with_values(WITHIN, [names])))
+        .add_option(own.certificate.map(|own| Column::Certificate.eq(own)))
+        .add_option(own.expires_at.map(|own| Column::ExpiresAt.lte(own))))
+}
+
+/// Locks the key, if it is in the caller's reach.
+async fn lock(tx: &WriteTx, id: Uuid) -> Result<Option<Key>> {
+    let select = tx
+        .find(Entity)
+        .filter(no_wider(tx).await?)
+        .filter(Column::Id.eq(id));
+    Ok(select.lock(LockType::NoKeyUpdate).one(tx).await?)
+}
+
+/// Revokes those of these keys that are not revoked yet, and returns their ids.
+pub(in crate::access) async fn end(tx: &WriteTx, keys: Condition) -> Result<Vec<Uuid>> {
+    let update = tx
+        .update(Entity)
+        .filter(keys)
+        .filter(Column::RevokedAt.is_null());
+    let update = update.col_expr(Column::RevokedAt, Expr::current_timestamp());
+    let revoked = update.exec_with_returning(tx).await?;
+    Ok(revoked.into_iter().map(|key| key.id).collect())
 }
 
 /// A page of keys, oldest first, ended ones included.
 pub async fn list(tx: &Tx, window: &Window<Uuid>) -> Result<Page<Key>> {
-    let select =
-        format!("SELECT {COLUMNS} FROM api_keys WHERE org_id = $1 AND id > $6 AND id < $7");
-    let mut select = no_wider(tx, &select)
-        .await?
-        .bind(window.after.unwrap_or(Uuid::nil()))
-        .bind(window.before.unwrap_or(Uuid::max()))
-        .bind(window.limit() as i64);
-    select.push(if window.backwards {
-        " ORDER BY id DESC LIMIT $8"
-    } else {
-        " ORDER BY id LIMIT $8"
-    });
-    Ok(window.page(select.all().await?))
+    let select = tx.find(Entity).filter(no_wider(tx).await?);
+    tx.page(select, Order::OLDEST_FIRST, window).await
 }
 
 /// Replaces a key with one of exactly its reach. The old one works for `grace_seconds` more.
@@ -62,15 +66,7 @@ pub async fn rotate(tenant: &TenantCtx, id: Uuid, grace_seconds: i32) -> Result<
     }
     let minted = mint(tenant).await?;
     let tx = tenant.write();
-    let mut select = no_wider(
-        &tx,
-        &format!("SELECT {COLUMNS} FROM api_keys WHERE org_id = $1 AND id = $6"),
-    )
-    .await?
-    .bind(id);
-    select.push(" FOR UPDATE");
-    let old: Key = select
-        .one()
+    let old = lock(&tx, id)
         .await?
         .ok_or_else(|| Code::NotFound.error("id: no such key"))?;
     let obstacles = [
@@ -114,15 +110,16 @@ pub async fn rotate(tenant: &TenantCtx, id: Uuid, grace_seconds: i32) -> Result<
         },
     )
     .await?;
-    tx.sql(
-        "UPDATE api_keys SET replaced_by = $3, expires_at = least(expires_at, clock_timestamp() + $4 * interval '1 second')
-         WHERE org_id = $1 AND id = $2",
-    )
-    .bind(id)
-    .bind(key.id)
-    .bind(grace_seconds)
-    .execute()
-    .await?;
+    let end = "least(expires_at, clock_timestamp() + make_interval(secs => $1))";
+    tx.update(Entity)
+        .filter(Column::Id.eq(id))
+        .col_expr(Column::ReplacedBy, Expr::value(key.id))
+        .col_expr(
+            Column::ExpiresAt,
+            Expr::cust_with_values(end, [grace_seconds]),
+        )
+        .exec(&tx)
+        .await?;
     Entry::new("key.rotate")
         .subjects([id, key.id])
         .detail(json!({"graceSeconds": grace_seconds}))
@@ -144,20 +141,17 @@ pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<V
     } else {
         tenant.write()
     };
-    let is_in_reach = no_wider(&tx, "SELECT id FROM api_keys WHERE org_id = $1 AND id = $6")
-        .await?
-        .bind(id);
-    if is_in_reach.value::<Uuid>().await?.is_none() {
+    if lock(&tx, id).await?.is_none() {
         return Ok(Vec::new());
     }
-    let update = "WITH RECURSIVE family(member, successor) AS (
-            SELECT $6::uuid, NULL::uuid UNION SELECT k.id, k.replaced_by FROM api_keys k, family
-            WHERE $7 AND k.org_id = $1 AND (k.created_by = member OR k.id = successor))
-        UPDATE api_keys SET revoked_at = now()
-        WHERE org_id = $1 AND id = ANY(ARRAY(SELECT member FROM family)) AND revoked_at IS NULL";
-    let mut update = no_wider(&tx, update).await?.bind(id).bind(descendants);
-    update.push(" RETURNING id");
-    let revoked: Vec<Uuid> = update.values().await?;
+    let family = tx.sql(
+        "WITH RECURSIVE family(member, successor) AS (
+            SELECT $2::uuid, NULL::uuid UNION SELECT k.id, k.replaced_by FROM api_keys k, family
+            WHERE $3 AND k.org_id = $1 AND (k.created_by = member OR k.id = successor))
+         SELECT member FROM family",
+    );
+    let family: Vec<Uuid> = family.bind(id).bind(descendants).values().await?;
+    let revoked = end(&tx, no_wider(&tx).await?.add(Column::Id.eq_any(family))).await?;
     if !revoked.is_empty() {
         Entry::new("key.revoke")
             .subjects(revoked.clone())
@@ -168,21 +162,21 @@ pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<V
     Ok(revoked)
 }
 
-impl Permit<can::SeeKeys, View> {
+impl KeyReader {
     /// See [`list`].
     pub async fn keys(&self, window: &Window<Uuid>) -> Result<Page<Key>> {
-        list(self.snapshot(), window).await
+        list(self.snapshot.tx(), window).await
     }
 }
 
-impl Permit<can::ManageKeys> {
+impl KeyManager {
     /// See [`rotate`].
     pub async fn rotate_key(&self, id: Uuid, grace_seconds: i32) -> Result<Issued> {
-        rotate(&self.tenant, id, grace_seconds).await
+        rotate(&self.caller.tenant, id, grace_seconds).await
     }
 
     /// See [`revoke`].
     pub async fn revoke_key(&self, id: Uuid, descendants: bool) -> Result<Vec<Uuid>> {
-        revoke(&self.tenant, id, descendants).await
+        revoke(&self.caller.tenant, id, descendants).await
     }
 }

@@ -2,20 +2,22 @@
 
 mod manage;
 
-use chrono::{DateTime, Utc};
-use sea_orm::FromQueryResult;
+use chrono::Utc;
+use sea_orm::sea_query::OnConflict;
+use sea_orm::{DbErr, Set};
 use serde_json::json;
-use uuid::Uuid;
 
+use crate::access::KeyManager;
+use crate::audit::Entry;
+use crate::check;
+use crate::entity::api_key;
+use crate::error::{Code, Result};
+use crate::request::{current_org, require_agent};
+use crate::tenant::{ActorId, ApiKey, HashedKey, Reach, Scopes, TenantCtx, WriteTx};
+
+pub(super) use self::manage::end;
 pub use self::manage::{DEFAULT_GRACE_SECONDS, list, revoke, rotate};
-use super::{Permit, can, orgs};
-use crate::{
-    audit::Entry,
-    check,
-    error::{Code, Error, Result},
-    memory::agents,
-    tenant::{ActorId, ApiKey, HashedKey, Reach, Scopes, TenantCtx, WriteTx},
-};
+pub use crate::entity::api_key::Model as Key;
 
 /// A key to make.
 pub struct NewKey {
@@ -41,30 +43,6 @@ pub(super) struct Origin<'a> {
     pub provisional: bool,
 }
 
-/// A key's record, which holds nothing of its secret.
-#[derive(FromQueryResult)]
-pub struct Key {
-    pub id: Uuid,
-    pub name: String,
-    pub scopes: Vec<String>,
-    pub agent_id: Option<Uuid>,
-    pub actor_id: Option<String>,
-    pub allowed_cidrs: Vec<String>,
-    pub certificate: Option<Vec<u8>>,
-    pub person: Option<String>,
-    pub break_glass: bool,
-    pub created_by: Option<Uuid>,
-    pub replaced_by: Option<Uuid>,
-    pub created_at: DateTime<Utc>,
-    pub last_used_at: Option<DateTime<Utc>>,
-    pub expires_at: Option<DateTime<Utc>>,
-    pub revoked_at: Option<DateTime<Utc>>,
-}
-
-const COLUMNS: &str =
-    "id, name, scopes, agent_id, actor_id, allowed_cidrs::text[], certificate, person, break_glass,
-    created_by, replaced_by, created_at, last_used_at, expires_at, revoked_at";
-
 /// A key that has just been made. Its secret cannot be had again.
 pub struct Issued {
     pub key: Key,
@@ -87,7 +65,7 @@ pub(super) async fn create_for(
     }
     let minted = mint(tenant).await?;
     let tx = tenant.write();
-    orgs::current(&tx).await?;
+    current_org(&tx).await?;
     let new = NewKey {
         name: tx
             .settings()
@@ -96,14 +74,7 @@ pub(super) async fn create_for(
             .admit_note("name", &asked.name)?,
         reach: tx.reach().await?.narrow(asked.reach.clone())?,
     };
-    if let Some(agent) = new.reach.binding.agent {
-        agents::authorize(&tx, &[agent])
-            .await
-            .map_err(|error| Error {
-                item: None,
-                ..error
-            })?;
-    }
+    require_agent(&tx, new.reach.binding.agent).await?;
     let key = insert(
         &tx,
         &minted,
@@ -135,30 +106,32 @@ pub(super) async fn insert(
 ) -> Result<Key> {
     let (maker, reach) = (tx.tenant(), &new.reach);
     let actor = reach.binding.actor.as_ref().map(ActorId::as_str);
-    let key: Key = tx
-        .sql(format!(
-            "INSERT INTO api_keys (org_id, id, name, secret_hash, secret_hint, scopes, agent_id, actor_id, allowed_cidrs,
-                                   certificate, expires_at, person, break_glass, provisional, created_by)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9::text[]::cidr[], $10, $11, $12, $13, $14, $15)
-             ON CONFLICT DO NOTHING RETURNING {COLUMNS}"
-        ))
-        .bind(minted.key.id)
-        .bind(&new.name)
-        .bind(&minted.hash)
-        .bind(minted.key.hint())
-        .bind(reach.scopes.names())
-        .bind(reach.binding.agent)
-        .bind(actor)
-        .bind(reach.networks.names())
-        .bind(reach.certificate.clone())
-        .bind(reach.expires_at)
-        .bind(origin.person.or(maker.person()))
-        .bind(maker.grant_id().is_some())
-        .bind(origin.provisional)
-        .bind(maker.key_id())
-        .one()
-        .await?
-        .ok_or_else(|| Code::Conflict.error("id: this grant has already been redeemed"))?;
+    let row = api_key::ActiveModel {
+        id: Set(minted.key.id),
+        name: Set(new.name.clone()),
+        secret_hash: Set(minted.hash.clone()),
+        secret_hint: Set(minted.key.hint()),
+        scopes: Set(reach.scopes.names()),
+        agent_id: Set(reach.binding.agent),
+        actor_id: Set(actor.map(Into::into)),
+        allowed_cidrs: Set(reach.networks.names()),
+        certificate: Set(reach.certificate.clone()),
+        expires_at: Set(reach.expires_at),
+        person: Set(origin.person.or(maker.person()).map(Into::into)),
+        break_glass: Set(maker.grant_id().is_some()),
+        provisional: Set(origin.provisional),
+        created_by: Set(maker.key_id()),
+        ..Default::default()
+    };
+    let insert = tx
+        .insert(row)
+        .on_conflict(OnConflict::new().do_nothing().to_owned());
+    let key = match insert.exec_with_returning(tx).await {
+        Err(DbErr::RecordNotFound(_) | DbErr::RecordNotInserted) => {
+            return Err(Code::Conflict.error("id: this grant has already been redeemed"));
+        }
+        inserted => inserted?,
+    };
     Entry::new(if key.break_glass {
         "breakglass.redeem"
     } else {
@@ -173,9 +146,9 @@ pub(super) async fn insert(
     Ok(key)
 }
 
-impl Permit<can::ManageKeys> {
+impl KeyManager {
     /// See [`create`].
     pub async fn create_key(&self, asked: &NewKey) -> Result<Issued> {
-        create(&self.tenant, asked).await
+        create(&self.caller.tenant, asked).await
     }
 }

@@ -1,22 +1,20 @@
 //! `memward org erase`, and the two commands that carry erasures across a restore.
 
-use std::{
-    collections::BTreeMap,
-    io::{IsTerminal, stdin},
-    path::PathBuf,
-};
+use std::collections::BTreeMap;
+use std::io::{IsTerminal, stdin};
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use uuid::Uuid;
 
-use super::across_orgs;
-use crate::{
-    access::orgs,
-    cli::{dev_file::DevFile, print_record, settings::Database},
-    error::Code,
-    memory::erase::{self, Past, Receipt},
-    tenant::{SecretKeys, Tenancy},
-};
+use crate::admin;
+use crate::cli::dev_file::DevFile;
+use crate::cli::print_record;
+use crate::cli::settings::Database;
+use crate::erasure::{self, Past};
+use crate::error::Code;
+use crate::request::current_org;
+use crate::tenant::{SecretKeys, Tenancy};
 
 #[derive(clap::Args)]
 pub struct Erase {
@@ -83,14 +81,14 @@ impl Stores {
 pub async fn erase(args: Erase) -> anyhow::Result<()> {
     let tenancy = args.stores.open(SecretKeys::default()).await?;
     let tenant = tenancy.system(args.id);
-    let found = orgs::current(&tenant.read()).await;
+    let found = current_org(&tenant.read()).await;
     match found {
         Ok(org) if !args.yes => confirm(&org.name)?,
         Err(error) if error.code != Code::NotFound => return Err(error.into()),
         // One that is gone may still have a receipt to show, and Redis to clear.
         _ => {}
     }
-    let receipt = erase::org(&tenant).await?;
+    let receipt = erasure::org(&tenant).await?;
     tenancy.close().await;
     print_record(&serde_json::to_value(&receipt)?, args.json)?;
     ensure!(
@@ -118,10 +116,7 @@ fn confirm(name: &str) -> anyhow::Result<()> {
 }
 
 pub async fn receipts(Receipts { database }: Receipts) -> anyhow::Result<()> {
-    let all = "SELECT to_json(e) FROM erasures e ORDER BY started_at, id";
-    for row in across_orgs(&database, all).await? {
-        // Through the type, which leaves out the subject that an unfinished row holds in clear.
-        let receipt: Receipt = serde_json::from_value(row)?;
+    for receipt in admin::receipts(&database.admin_url()?).await? {
         print_record(&serde_json::to_value(receipt)?, true)?;
     }
     Ok(())
@@ -141,7 +136,7 @@ pub async fn repeat(args: Repeat) -> anyhow::Result<()> {
     let tenancy = args.stores.open(args.secret_keys.parse()?).await?;
     let mut is_clear = true;
     for (org, past) in by_org {
-        let repeated = erase::repeat(&tenancy.system(org), &past).await;
+        let repeated = erasure::repeat(&tenancy.system(org), &past).await;
         for receipt in
             repeated.with_context(|| format!("cannot repeat the erasures of org {org}"))?
         {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use chrono::{DateTime, Utc};
-use uuid::Uuid;
 
 use crate::embed::EmbedError;
 
@@ -25,24 +25,24 @@ pub(super) async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, EmbedEr
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    let mut failures = 0;
-    loop {
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(Failure::Passing(_, asked)) if failures + 1 < ATTEMPTS => {
-                let jitter = f64::from(Uuid::new_v4().as_bytes()[0]) / 255.0;
-                tokio::time::sleep(pause(failures, asked, jitter)).await;
-                failures += 1;
-            }
-            Err(Failure::Passing(error, _) | Failure::Lasting(error)) => return Err(error),
-        }
-    }
+    // The jitter keeps requests that failed together from returning together.
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(FIRST_PAUSE)
+        .with_jitter()
+        .with_max_times(ATTEMPTS as usize - 1);
+    let outcome = attempt
+        .retry(backoff)
+        .when(|failure| matches!(failure, Failure::Passing(..)))
+        .adjust(|failure, backoff| Some(pause(failure, backoff?)))
+        .await;
+    outcome.map_err(|(Failure::Passing(error, _) | Failure::Lasting(error))| error)
 }
 
-/// `jitter`, from 0 to 1, keeps requests that failed together from returning together.
-fn pause(earlier_failures: u32, asked: Option<Duration>, jitter: f64) -> Duration {
-    let backoff = (FIRST_PAUSE * 2u32.pow(earlier_failures)).mul_f64(1.0 + jitter / 2.0);
-    backoff.max(asked.unwrap_or_default()).min(LONGEST_PAUSE)
+fn pause(failure: &Failure, backoff: Duration) -> Duration {
+    match failure {
+        Failure::Passing(_, Some(asked)) => backoff.max(*asked).min(LONGEST_PAUSE),
+        _ => backoff,
+    }
 }
 
 /// Reads a `Retry-After` header, which holds seconds or a date.
@@ -60,13 +60,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pauses_double_and_follow_the_service_up_to_a_cap() {
-        let seconds = |n| Some(Duration::from_secs(n));
-        assert_eq!(pause(0, None, 0.0).as_millis(), 200);
-        assert_eq!(pause(1, seconds(0), 0.0).as_millis(), 400);
-        assert_eq!(pause(1, None, 1.0).as_millis(), 600);
-        assert_eq!(pause(0, seconds(2), 1.0).as_millis(), 2000);
-        assert_eq!(pause(0, seconds(86_400), 1.0), LONGEST_PAUSE);
+    fn pauses_follow_the_service_up_to_a_cap() {
+        let asking =
+            |seconds| Failure::Passing(EmbedError::Busy, Some(Duration::from_secs(seconds)));
+        assert_eq!(pause(&asking(0), FIRST_PAUSE), FIRST_PAUSE);
+        assert_eq!(pause(&asking(2), FIRST_PAUSE).as_millis(), 2000);
+        assert_eq!(pause(&asking(86_400), FIRST_PAUSE), LONGEST_PAUSE);
     }
 
     #[test]

@@ -77,7 +77,7 @@ struct Walk<'a> {
 
 /// Where a selection set sits.
 #[derive(Clone, Copy, Default)]
-struct Place<'a> {
+struct Nesting<'a> {
     /// The step and the name of the enclosing field.
     step: usize,
     field: &'a str,
@@ -114,7 +114,7 @@ impl<'a> Walk<'a> {
             input: Input::default(),
             selections: 0,
         });
-        self.selections(&operation.selection_set.node, Place::default())?;
+        self.selections(&operation.selection_set.node, Nesting::default())?;
         match operation.ty {
             OperationType::Subscription => limits::SUBSCRIPTION_FIELDS.check(self.root_fields)?,
             OperationType::Query | OperationType::Mutation => {
@@ -129,48 +129,52 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn selections(&mut self, set: &'a SelectionSet, mut place: Place<'a>) -> Result<(), Refusal> {
-        limits::FRAGMENT_DEPTH.spend(&mut place.nesting, u64::from(!set.items.is_empty()))?;
+    fn selections(
+        &mut self,
+        set: &'a SelectionSet,
+        mut nesting: Nesting<'a>,
+    ) -> Result<(), Refusal> {
+        limits::FRAGMENT_DEPTH.spend(&mut nesting.nesting, u64::from(!set.items.is_empty()))?;
         for selection in &set.items {
             limits::EXPANDED_SIZE.spend(&mut self.totals.elements, 1)?;
-            self.steps[place.step].selections += 1;
+            self.steps[nesting.step].selections += 1;
             self.directives(selection.node.directives())?;
             match &selection.node {
-                Selection::Field(field) => self.field(&field.node, place)?,
-                Selection::FragmentSpread(spread) => self.spread(spread, place)?,
+                Selection::Field(field) => self.field(&field.node, nesting)?,
+                Selection::FragmentSpread(spread) => self.spread(spread, nesting)?,
                 Selection::InlineFragment(inline) => {
-                    self.selections(&inline.node.selection_set.node, place)?
+                    self.selections(&inline.node.selection_set.node, nesting)?
                 }
             }
         }
         Ok(())
     }
 
-    fn field(&mut self, field: &'a Field, place: Place<'a>) -> Result<(), Refusal> {
+    fn field(&mut self, field: &'a Field, nesting: Nesting<'a>) -> Result<(), Refusal> {
         let name = field.name.node.as_str();
-        limits::DEPTH.check(place.depth + 1)?;
+        limits::DEPTH.check(nesting.depth + 1)?;
         limits::ALIASES.spend(&mut self.totals.aliases, u64::from(field.alias.is_some()))?;
         limits::LOOKUP_BYTES.spend(&mut self.totals.lookup_bytes, name.len() as u64)?;
-        self.root_fields += u64::from(place.depth == 0 && name != "__typename");
+        self.root_fields += u64::from(nesting.depth == 0 && name != "__typename");
         if field.arguments.is_empty() && field.selection_set.node.items.is_empty() {
             return Ok(());
         }
-        let introspecting = place.introspecting || matches!(name, "__schema" | "__type");
+        let introspecting = nesting.introspecting || matches!(name, "__schema" | "__type");
         let items = if introspecting {
-            Items::of_introspection(name, place.field)
+            Items::of_introspection(name, nesting.field)
         } else {
             Items::of(field)
         };
         let input = self.arguments(&field.arguments)?;
-        let inside = Place {
+        let inside = Nesting {
             step: self.steps.len(),
             field: name,
-            depth: place.depth + 1,
+            depth: nesting.depth + 1,
             introspecting,
-            ..place
+            ..nesting
         };
         self.steps.push(Step {
-            parent: place.step,
+            parent: nesting.step,
             items,
             input,
             selections: 0,
@@ -181,7 +185,7 @@ impl<'a> Walk<'a> {
     fn spread(
         &mut self,
         spread: &'a Positioned<FragmentSpread>,
-        place: Place<'a>,
+        nesting: Nesting<'a>,
     ) -> Result<(), Refusal> {
         let name = &spread.node.fragment_name.node;
         let Some(fragment) = self.document.fragments.get(name) else {
@@ -199,7 +203,7 @@ impl<'a> Walk<'a> {
         self.reached.insert(name);
         self.directives(&fragment.node.directives)?;
         self.open.push(name);
-        self.selections(&fragment.node.selection_set.node, place)?;
+        self.selections(&fragment.node.selection_set.node, nesting)?;
         self.open.pop();
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The guard in front of async-graphql: no request may overflow the stack, or make the parser,
+//! The shape check, in front of async-graphql: no request may overflow the stack, or make the parser,
 //! the validator or the executor do work out of proportion to its size.
 //!
 //! [`Checked::parse`] scans the text, parses it, expands its fragments and checks that its fields

@@ -6,14 +6,14 @@ use super::tokens::{Token, tokens};
 
 /// Any decimal of this many digits survives a trip through a normal `f64`.
 const SAFE_DIGITS: i64 = 15;
-/// This many digits identify any `f64`, so no printer needs more.
+/// This many digits identify any `f64`, so no fingerprinter needs more.
 const MAX_DIGITS: i64 = 17;
 
 /// Returns the `f64` value of each number in JSON or GraphQL `source` that would not come back
 /// the same from being parsed as an `i64`, `u64` or `f64` and printed again: it has too many
 /// digits, underflows, or overflows (to an infinity). Strings and comments are skipped.
 ///
-/// Spelling does not matter (`1.50` and `15e-1` are exact), and neither does a printer's choice
+/// Spelling does not matter (`1.50` and `15e-1` are exact), and neither does a fingerprinter's choice
 /// of up to 17 digits for a double (`0.10000000000000001` is exact).
 pub fn inexact_numbers(source: &str) -> Vec<f64> {
     let mut scratch = Vec::new();

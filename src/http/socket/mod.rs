@@ -1,30 +1,22 @@
-//! GraphQL over WebSocket, in the graphql-transport-ws protocol.
-//!
-//! async-graphql's own handler would parse a message before the shape guard has seen it, and
-//! cannot close a socket for a revoked key or a slow reader.
+//! GraphQL over WebSocket. async-graphql-axum speaks graphql-transport-ws, and a [`Session`] stands
+//! on each side of it to keep the promises that it does not make.
 
-mod protocol;
+mod close;
+mod operation;
 mod session;
 
 use std::sync::Arc;
 
-use axum::{
-    body::Body,
-    extract::Request,
-    http::{HeaderMap, HeaderValue, header},
-    response::Response,
-};
-use hyper_util::rt::TokioIo;
-use tokio_tungstenite::{
-    WebSocketStream,
-    tungstenite::{
-        handshake::server::create_response_with_body,
-        protocol::{Role, WebSocketConfig},
-    },
-};
-use tracing::Instrument;
+use async_graphql_axum::GraphQLProtocol;
+use axum::extract::{FromRequestParts, WebSocketUpgrade};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, header};
+use axum::response::Response;
+use tracing::{Instrument, Span};
 
-use super::{App, endpoint::MAX_BODY_BYTES};
+use self::session::Session;
+use super::App;
+use super::endpoint::MAX_BODY_BYTES;
 use crate::error::{Code, Result};
 
 const PROTOCOL: &str = "graphql-transport-ws";
@@ -36,47 +28,29 @@ pub(super) fn is_upgrade(headers: &HeaderMap) -> bool {
 }
 
 /// Answers the handshake, and serves the socket in a task of its own.
-pub(super) fn accept(app: &Arc<App>, mut request: Request) -> Result<Response> {
-    let offered = request
-        .headers()
-        .get_all(header::SEC_WEBSOCKET_PROTOCOL)
-        .iter()
-        .filter_map(|value| value.to_str().ok());
-    if !offered
-        .flat_map(|list| list.split(','))
-        .any(|protocol| protocol.trim() == PROTOCOL)
-    {
-        return Err(
-            Code::BadInput.error(format!("a WebSocket must use the subprotocol {PROTOCOL}"))
-        );
-    }
-    let mut response = create_response_with_body(&request, Body::empty)
-        .map_err(|_| Code::BadInput.error("this is not a valid WebSocket handshake"))?;
-    response.headers_mut().insert(
-        header::SEC_WEBSOCKET_PROTOCOL,
-        HeaderValue::from_static(PROTOCOL),
-    );
+pub(super) async fn accept(app: Arc<App>, mut handshake: Parts) -> Result<Response> {
+    let upgrade = WebSocketUpgrade::from_request_parts(&mut handshake, &()).await;
+    let upgrade =
+        upgrade.map_err(|_| Code::BadInput.error("this is not a valid WebSocket handshake"))?;
+    let upgrade = upgrade.protocols([PROTOCOL]);
+    // The library would take the first that it knows, which may be the older protocol.
+    let selected = upgrade.selected_protocol().cloned();
+    let selected = selected.unwrap_or(HeaderValue::from_static(""));
+    handshake
+        .headers
+        .insert(header::SEC_WEBSOCKET_PROTOCOL, selected);
+    let protocol = GraphQLProtocol::from_request_parts(&mut handshake, &()).await;
+    let protocol = protocol.map_err(|_| {
+        Code::BadInput.error(format!("a WebSocket must use the subprotocol {PROTOCOL}"))
+    })?;
 
-    let (upgrade, (parts, _), served) = (
-        hyper::upgrade::on(&mut request),
-        request.into_parts(),
-        app.clone(),
-    );
-    let limits = WebSocketConfig::default()
+    let (sockets, span) = (app.settings.sockets.clone(), Span::current());
+    let upgrade = upgrade
         .read_buffer_size(4096)
-        .max_message_size(Some(MAX_BODY_BYTES))
-        .max_frame_size(Some(MAX_BODY_BYTES));
-    let serve = async move {
-        if let Ok(stream) = upgrade.await {
-            session::run(
-                served,
-                parts,
-                WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(limits))
-                    .await,
-            )
-            .await;
-        }
-    };
-    app.settings.sockets.spawn(serve.in_current_span());
-    Ok(response)
+        .max_message_size(MAX_BODY_BYTES)
+        .max_frame_size(MAX_BODY_BYTES);
+    Ok(upgrade.on_upgrade(move |socket| {
+        let serve = Session::new(app).run(socket, handshake, protocol);
+        sockets.track_future(serve.instrument(span))
+    }))
 }

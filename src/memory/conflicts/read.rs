@@ -7,15 +7,18 @@ use sea_orm::FromQueryResult;
 use uuid::Uuid;
 
 use super::{Conflict, MAX_PER_MEMORY};
-use crate::{
-    access::{Permit, can},
-    error::Result,
-    memory::{Reader, Shown, View, row::READABLE},
-    page::{Page, Window},
-};
+use crate::agents;
+use crate::entity::hint::{OPEN_WITHOUT_INDEX, PER_ROW};
+use crate::error::Result;
+use crate::memory::read::hydrate::Allowed;
+use crate::memory::row::READABLE;
+use crate::memory::{Reader, Reviewer, ScreenedMemory};
+use crate::page::{Page, Pager, Window};
+use crate::request::{LoaderKey, Snapshot};
+use crate::tenant::Order;
 
 #[derive(FromQueryResult)]
-pub(super) struct Row {
+pub(super) struct ConflictRow {
     pub id: Uuid,
     pub incoming_id: Uuid,
     pub existing_id: Uuid,
@@ -27,8 +30,8 @@ pub(super) struct Row {
     resolved_at: Option<DateTime<Utc>>,
 }
 
-impl Row {
-    pub(super) fn between(&self, incoming: Shown, existing: Shown) -> Conflict {
+impl ConflictRow {
+    pub(super) fn between(&self, incoming: ScreenedMemory, existing: ScreenedMemory) -> Conflict {
         Conflict {
             id: self.id,
             incoming,
@@ -41,12 +44,12 @@ impl Row {
     }
 }
 
-/// Selects a [`Row`] for each escalation `e` whose ends are readable. Conditions may follow.
+/// Selects a [`ConflictRow`] for each escalation `e` whose ends are readable. Conditions may follow.
 pub(super) fn select() -> String {
     let end = |id: &str| {
         format!(
             "LATERAL (SELECT cache_token FROM memories m WHERE m.org_id = $1 AND m.id = e.{id} AND {READABLE}
-                 AND (m.status = 'active' OR e.resolution IS NOT NULL) OFFSET 0)"
+                 AND (m.status = 'active' OR e.resolution IS NOT NULL) {PER_ROW})"
         )
     };
     format!(
@@ -58,15 +61,15 @@ pub(super) fn select() -> String {
 }
 
 /// Leaves out the rows of which the guard withholds an end.
-async fn show(view: &View, rows: &[Row]) -> Result<Vec<Conflict>> {
-    let ends = |row: &Row| {
+async fn show(snapshot: &Snapshot, rows: &[ConflictRow]) -> Result<Vec<Conflict>> {
+    let ends = |row: &ConflictRow| {
         [
-            (row.incoming_id, row.incoming_token),
-            (row.existing_id, row.existing_token),
+            Allowed(row.incoming_id, row.incoming_token),
+            Allowed(row.existing_id, row.existing_token),
         ]
     };
     let allowed: Vec<_> = rows.iter().flat_map(ends).collect();
-    let shown = view.hydrate(&allowed).await?;
+    let shown = snapshot.load_all(&allowed).await?;
     Ok(rows
         .iter()
         .zip(shown.chunks(2))
@@ -74,7 +77,7 @@ async fn show(view: &View, rows: &[Row]) -> Result<Vec<Conflict>> {
         .collect())
 }
 
-impl Permit<can::Review, View> {
+impl Reviewer {
     /// The open escalations, or else the resolved ones, newest first.
     pub async fn conflicts(
         &self,
@@ -82,64 +85,63 @@ impl Permit<can::Review, View> {
         resolved: bool,
         window: &Window<Uuid>,
     ) -> Result<Page<Conflict>> {
-        if let Some(agent) = agent {
-            self.reach_agent(agent).await?;
-        }
+        agents::reach(&self.snapshot, agent).await?;
+        let state = if resolved { "NOT NULL" } else { "NULL" };
         let select = format!(
-            "{} AND e.resolution IS {} AND ($2::uuid IS NULL OR e.agent_id = $2) AND e.id < $3 AND e.id > $4
-             ORDER BY e.id {} LIMIT $5",
-            select(),
-            if resolved { "NOT NULL" } else { "NULL" },
-            if window.backwards { "ASC" } else { "DESC" }
+            "{} AND e.resolution IS {state} AND ($2::uuid IS NULL OR e.agent_id = $2)",
+            select()
         );
-        let (mut rest, mut found) = (window.clone(), Vec::new());
-        // A page that the guard has thinned is read further.
-        loop {
-            let below = rest.after.unwrap_or(Uuid::max());
-            let above = rest.before.unwrap_or(Uuid::nil());
-            let sql = self.tx().sql(&select).bind(agent).bind(below).bind(above);
-            let rows: Vec<Row> = sql.bind(window.limit() as i64).all().await?;
-            found.extend(show(self, &rows).await?);
-            match rows.get(window.limit() - 1) {
-                Some(last) if found.len() < window.limit() => rest.pass(last.id),
-                _ => return Ok(window.page(found)),
-            }
+        let mut pager = Pager::new(window);
+        while let Some(unread) = pager.unread() {
+            let sql = self.snapshot.tx().sql(&select).bind(agent);
+            let rows: Vec<ConflictRow> = sql.window(Order::NEWEST_FIRST, unread).await?;
+            let read: Vec<_> = rows.iter().map(|row| row.id).collect();
+            pager.add(&read, show(&self.snapshot, &rows).await?);
         }
+        Ok(pager.page())
     }
 }
 
 impl Reader {
     /// The newest open escalations of which a memory is either end.
     pub async fn conflicts_of(&self, memory: Uuid) -> Result<Vec<Conflict>> {
-        self.load(|loaders| &loaders.conflicts, memory, fetch).await
+        self.snapshot.load(ConflictsOf(memory)).await
     }
 }
 
-async fn fetch(view: View, memories: Vec<Uuid>) -> Result<HashMap<Uuid, Vec<Conflict>>> {
-    // Twice what is shown, so that a few withheld ends do not shorten a list.
-    let newest_at = |end: &str| {
-        format!(
-            "(SELECT * FROM ({} AND e.{end} = own.id AND e.resolved_at IS NULL OFFSET 0) e ORDER BY id DESC LIMIT {})",
-            select(),
-            2 * MAX_PER_MEMORY
-        )
-    };
-    let select = format!(
-        "SELECT DISTINCT e.* FROM unnest($2) own (id), LATERAL ({} UNION ALL {}) e ORDER BY e.id DESC",
-        newest_at("incoming_id"),
-        newest_at("existing_id")
-    );
-    let rows = view.tx().sql(select).bind(memories.clone()).all().await?;
-    let mut found: HashMap<_, _> = memories.into_iter().map(|id| (id, Vec::new())).collect();
-    for conflict in show(&view, &rows).await? {
-        for end in [conflict.incoming.id, conflict.existing.id] {
-            if let Some(list) = found
-                .get_mut(&end)
-                .filter(|list| list.len() < MAX_PER_MEMORY)
-            {
-                list.push(conflict.clone());
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ConflictsOf(Uuid);
+
+impl LoaderKey for ConflictsOf {
+    type Value = Vec<Conflict>;
+
+    async fn fetch(snapshot: &Snapshot, keys: &[Self]) -> Result<HashMap<Self, Self::Value>> {
+        // Twice what is shown, so that a few withheld ends do not shorten a list.
+        let newest_at = |end: &str| {
+            format!(
+                "(SELECT * FROM ({} AND e.{end} = own.id AND {OPEN_WITHOUT_INDEX} {PER_ROW}) e ORDER BY id DESC LIMIT {})",
+                select(),
+                2 * MAX_PER_MEMORY
+            )
+        };
+        let select = format!(
+            "SELECT DISTINCT e.* FROM unnest($2) own (id), LATERAL ({} UNION ALL {}) e ORDER BY e.id DESC",
+            newest_at("incoming_id"),
+            newest_at("existing_id")
+        );
+        let memories = Vec::from_iter(keys.iter().map(|key| key.0));
+        let rows = snapshot.tx().sql(select).bind(memories).all().await?;
+        let mut found: HashMap<_, _> = keys.iter().map(|key| (*key, Vec::new())).collect();
+        for conflict in show(snapshot, &rows).await? {
+            for end in [conflict.incoming.id, conflict.existing.id] {
+                if let Some(list) = found
+                    .get_mut(&Self(end))
+                    .filter(|list| list.len() < MAX_PER_MEMORY)
+                {
+                    list.push(conflict.clone());
+                }
             }
         }
+        Ok(found)
     }
-    Ok(found)
 }

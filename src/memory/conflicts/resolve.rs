@@ -1,34 +1,29 @@
 //! Settling an escalation.
 
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, QueryFilter};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{
-    Conflict, Resolution,
-    read::{Row, select},
-};
-use crate::{
-    access::{Permit, can},
-    audit,
-    error::{Code, Error, Result},
-    memory::{
-        Shown,
-        relationships::{self, Kind},
-        write::{self, Locked},
-    },
-    tenant::WriteTx,
-};
+use super::read::{ConflictRow, select};
+use super::{Conflict, Resolution};
+use crate::entity::escalation::{self, Column};
+use crate::error::{Code, Error, Result};
+use crate::memory::write::{self, Locked};
+use crate::memory::{RelationshipKind, Reviewer, ScreenedMemory, audit_entry};
+use crate::tenant::WriteTx;
 
 fn not_found() -> Error {
     Code::NotFound.error("id: no such conflict; it may have lapsed with a change to either memory")
 }
 
-async fn read(tx: &WriteTx, id: Uuid) -> Result<Row> {
+async fn read(tx: &WriteTx, id: Uuid) -> Result<ConflictRow> {
     let select = format!("{} AND e.id = $2", select());
-    tx.sql(select).bind(id).one().await?.ok_or_else(not_found)
+    let mut found = tx.sql(select).bind(id).all().await?;
+    found.pop().ok_or_else(not_found)
 }
 
-impl Permit<can::Review> {
+impl Reviewer {
     /// Settles an open escalation. `keep` names the end that supersedes the other, which is the
     /// incoming one unless it is given.
     pub async fn resolve_conflict(
@@ -40,7 +35,7 @@ impl Permit<can::Review> {
         if keep.is_some() && resolution != Resolution::Supersede {
             return Err(Code::BadInput.error("keepId: goes only with SUPERSEDE"));
         }
-        let tx = self.tenant.write();
+        let tx = self.caller.tenant.write();
         let seen = read(&tx, id).await?;
         let (incoming, existing) = (seen.incoming_id, seen.existing_id);
         // Memories first and in a fixed order, as two reviewers and a writer may all be at them.
@@ -57,15 +52,18 @@ impl Permit<can::Review> {
             }
             _ => (incoming, existing),
         };
-        tx.sql("UPDATE escalations SET resolution = $3, resolved_at = now() WHERE org_id = $1 AND id = $2")
-            .bind(id)
-            .bind(<&str>::from(resolution))
-            .execute()
+        tx.update(escalation::Entity)
+            .filter(Column::Id.eq(id))
+            .col_expr(Column::Resolution, Expr::value(<&str>::from(resolution)))
+            .col_expr(Column::ResolvedAt, Expr::current_timestamp())
+            .exec(&tx)
             .await?;
         match resolution {
-            Resolution::Supersede => write::replace(self, &tx, "id", other, kept).await?,
+            Resolution::Supersede => {
+                write::mark_superseded(&self.caller, &tx, "id", other, kept).await?
+            }
             Resolution::KeepBoth => {
-                relationships::insert(&tx, kept, other, Kind::Contradicts).await?
+                write::insert_edge(&tx, kept, other, RelationshipKind::Contradicts).await?
             }
             Resolution::Dismiss => {}
         }
@@ -73,7 +71,7 @@ impl Permit<can::Review> {
             self.end(&tx, incoming, Locked::No).await?,
             self.end(&tx, existing, Locked::No).await?,
         );
-        audit::Entry::about(
+        audit_entry(
             "conflict.resolve",
             [&**conflict.incoming, &**conflict.existing],
         )
@@ -85,8 +83,8 @@ impl Permit<can::Review> {
     }
 
     /// An end that cannot be shown makes the whole escalation unknown.
-    async fn end(&self, tx: &WriteTx, id: Uuid, locked: Locked) -> Result<Shown> {
-        let found = write::find(self, tx, "id", id, locked).await;
+    async fn end(&self, tx: &WriteTx, id: Uuid, locked: Locked) -> Result<ScreenedMemory> {
+        let found = write::find(&self.caller, tx, "id", id, locked).await;
         found.map_err(|error| match error.code {
             Code::NotFound => not_found(),
             _ => error,

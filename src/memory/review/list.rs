@@ -1,22 +1,18 @@
 //! The queue of quarantined memories, as a reviewer sees it: redacted.
 
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, QueryFilter, QueryTrait};
 use uuid::Uuid;
 
-use super::{
-    HELD,
-    redact::{Redacted, redact_each},
-};
-use crate::{
-    access::{Permit, can},
-    error::{Error, Result},
-    memory::{
-        Memory, View, agents,
-        reprocess::Stored,
-        row::{COLUMNS, Row},
-    },
-    page::{Page, Window},
-    pii::{Categories, Policy, SECOND_TIER, Screened},
-};
+use super::redact::{Redacted, redact_each};
+use crate::entity::memory;
+use crate::error::{Error, Result};
+use crate::memory::row::{HELD, Row, Stored};
+use crate::memory::{Memory, Reviewer};
+use crate::page::{Page, Window};
+use crate::pii::{Categories, Policy, SECOND_TIER, Screened};
+use crate::request::require_agent;
+use crate::tenant::{Order, Tx};
 
 /// A quarantined memory with every category redacted, whatever the org allows.
 pub struct Held {
@@ -25,62 +21,48 @@ pub struct Held {
     pub categories: Categories,
 }
 
-impl Permit<can::Review, View> {
+impl Reviewer {
     /// One page of the queue, in the order of the ids, which is that of the writes.
     pub async fn quarantined(
         &self,
         agent: Option<Uuid>,
         window: &Window<Uuid>,
     ) -> Result<Page<Held>> {
-        // Read aside, so that the analyzer is called with no connection held.
-        let tx = self.tx().aside().await;
-        if let Some(agent) = agent {
-            agents::authorize(&tx, &[agent])
-                .await
-                .map_err(|error| Error {
-                    item: None,
-                    ..error
-                })?;
-        }
-        let mut sql = tx.sql(format!(
-            "SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1 AND {HELD}"
-        ));
-        for (condition, id) in [
-            ("m.agent_id =", agent),
-            ("m.id >", window.after),
-            ("m.id <", window.before),
-        ] {
-            if let Some(id) = id {
-                let id = sql.param(id);
-                sql.push(&format!(" AND {condition} {id}"));
+        // The analyzer must be called with no connection held, so its orgs cannot use the snapshot.
+        let with_analyzer = self.snapshot.in_own_transaction(async {
+            let tx = self.caller.tenant.read();
+            if !tx.settings().await?.pii_policy.second_tier {
+                return Ok(None);
             }
+            let page = read_page(&tx, agent, window).await?;
+            drop(tx);
+            self.redact(page, Categories::ALL).await.map(Some)
+        });
+        if let Some(page) = with_analyzer.await? {
+            return Ok(page);
         }
-        let (direction, limit) = (
-            if window.backwards { "DESC" } else { "ASC" },
-            sql.param(window.limit() as i64),
-        );
-        sql.push(&format!(" ORDER BY m.id {direction} LIMIT {limit}"));
-        let Page {
+        let page = read_page(self.snapshot.tx(), agent, window).await?;
+        self.redact(page, Categories::ALL.difference(SECOND_TIER))
+            .await
+    }
+
+    async fn redact(
+        &self,
+        Page {
             items,
             has_next,
             has_previous,
-        } = window.page(sql.all::<Row>().await?);
-        let second_tier = tx.settings().await?.pii_policy.second_tier;
-        drop(tx);
-
-        let wanted = if second_tier {
-            Categories::ALL
-        } else {
-            Categories::ALL.difference(SECOND_TIER)
-        };
+        }: Page<Row>,
+        wanted: Categories,
+    ) -> Result<Page<Held>> {
         let (mut memories, mut texts) = (Vec::new(), Vec::new());
         for row in items {
             let mut memory = Stored::current(row)?.memory;
-            self.spend(memory.text.size())?;
+            self.snapshot.spend(memory.text.size())?;
             texts.push(std::mem::take(&mut memory.text));
             memories.push(memory);
         }
-        let redacted = redact_each(&self.caller().services.analyzer, texts, wanted).await?;
+        let redacted = redact_each(&self.caller.services.analyzer, texts, wanted).await?;
         let mut items = Vec::new();
         for (memory, Redacted { text, found, .. }) in memories.into_iter().zip(redacted) {
             let categories = found.union(memory.verdict.found);
@@ -95,4 +77,14 @@ impl Permit<can::Review, View> {
             has_previous,
         })
     }
+}
+
+async fn read_page(tx: &Tx, agent: Option<Uuid>, window: &Window<Uuid>) -> Result<Page<Row>> {
+    require_agent(tx, agent).await?;
+    let held = tx.find(memory::Entity).filter(Expr::cust(HELD));
+    let held = held.apply_if(agent, |held, id| {
+        held.filter(memory::Column::AgentId.eq(id))
+    });
+    tx.page(Row::select(held), Order::OLDEST_FIRST, window)
+        .await
 }

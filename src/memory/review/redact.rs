@@ -1,12 +1,10 @@
 //! Redacts stored text by both tiers, for a reviewer's eyes or for a release.
 
 use serde_json::Value;
+use tokio::task::spawn_blocking;
 
-use crate::{
-    error::{Error, Result},
-    memory::write::crunch,
-    pii::{Analyzer, Categories, FreeText, SECOND_TIER},
-};
+use crate::error::{Error, Result};
+use crate::pii::{Analyzer, Categories, FreeText, SECOND_TIER};
 
 pub(super) struct Redacted {
     pub text: FreeText,
@@ -50,7 +48,7 @@ pub(super) async fn redact_each(
             .map(first_tier)
             .collect::<Result<Vec<_>>>()
     };
-    let mut all = crunch(usize::MAX, all).await??;
+    let mut all = spawn_blocking(all).await??;
     let questions = all.iter().map(|one| (&one.text, wanted)).collect();
     let answers = analyzer.find_each(questions).await?;
     let second_tier = move || {
@@ -63,5 +61,5 @@ pub(super) async fn redact_each(
         }
         Ok(all)
     };
-    crunch(usize::MAX, second_tier).await?
+    spawn_blocking(second_tier).await?
 }

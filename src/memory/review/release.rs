@@ -1,162 +1,217 @@
 //! Letting a memory out of quarantine, as it is or redacted.
 
+use std::sync::Arc;
+
+use sea_orm::QueryFilter;
+use sea_orm::sea_query::Expr;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{
-    HELD,
-    redact::{Redacted, redact_each},
-};
-use crate::{
-    access::{Permit, can},
-    audit,
-    error::{Code, Error, Result},
-    memory::{
-        Memory, Shown,
-        reprocess::{self, Finding, Stored},
-        row::{COLUMNS, Row},
-        write::{ATTEMPTS, Locked, crunch, find, kept_changing, shared_is_read_only},
-    },
-    pii::{Categories, Category, Policy, SECOND_TIER, Verdict},
-    tenant::{Tx, WriteTx},
-};
+use super::redact::{Redacted, redact_each};
+use crate::audit;
+use crate::blocking::offload_if_large;
+use crate::error::{Code, Result};
+use crate::memory::read::history;
+use crate::memory::row::{HELD, Row, Stored, with_ids};
+use crate::memory::write::{Entry, Locked, Write, find, pipeline, require_own};
+use crate::memory::{Memory, Reviewer, ScreenedMemory, audit_entry};
+use crate::pii::{Categories, SECOND_TIER, Verdict};
+use crate::request::Caller;
+use crate::tenant::{OrgSettings, Tx, WriteTx};
 
-impl Permit<can::Review> {
-    /// Releases a memory, and indexes it. Unless `redact` replaces what the policy forbids, that
-    /// is approved for this text. A memory that is not in quarantine is returned as it is, so a
-    /// retry is harmless.
-    pub async fn release(&self, id: Uuid, redact: bool) -> Result<Shown> {
-        let printer = self.tenant.fingerprinter().await?;
-        for _ in 0..ATTEMPTS {
-            let look = self.tenant.read();
-            let Some(seen) = held(&look, id, "").await? else {
-                return find(self, &look, "id", id, Locked::No).await;
-            };
-            let settings = look.settings().await?;
-            drop(look);
-            if self.tenant.actor_id().is_some() && seen.memory.actor_id.is_none() {
-                return Err(shared_is_read_only());
-            }
-            if !seen.is_legible {
-                return Err(Code::Conflict.error("id: this memory's text is too large or malformed to check; delete it, or mend it by SQL"));
-            }
-            let (memory, categories) = self
-                .cleared(&seen.memory, &settings.pii_policy, redact)
-                .await?;
-            let (bytes, verdict, language) =
-                (memory.text.content.len(), memory.verdict, settings.language);
-            let cleared = Stored { memory, ..seen };
-            let mut findings = [crunch(bytes, move || {
-                Finding::findable(cleared, verdict, language, true)
-            })
-            .await?];
-            reprocess::embed(self, &mut findings).await?;
+/// The past revisions that one transaction redacts.
+const BATCH: usize = 100;
 
-            let tx = self.tenant.write();
-            let current = held(&tx, id, "FOR NO KEY UPDATE").await?;
-            if tx.settings().await? != settings
-                || !current.is_some_and(|current| seen.is_still(&current))
-            {
-                continue;
+impl Reviewer {
+    /// Releases a memory, and indexes it. Unless `redact` replaces what the policy forbids, in its
+    /// history too, that is approved for this text. A memory that is not in quarantine is returned
+    /// as it is, so a retry is harmless, unless it still holds what `redact` would have replaced.
+    pub async fn release(&self, id: Uuid, redact: bool) -> Result<ScreenedMemory> {
+        let mut write = Release {
+            caller: &self.caller,
+            id,
+            redact,
+            redacted_up_to: 0,
+        };
+        loop {
+            match pipeline::run(&self.caller, &write).await? {
+                Step::Released(memory) => return Ok(memory),
+                Step::RedactedUpTo(revision) => write.redacted_up_to = revision,
             }
-            if redact {
-                overwrite(&tx, &findings[0].stored.memory).await?;
-            }
-            reprocess::save(&tx, &printer, &findings).await?;
-            let released = find(self, &tx, "id", id, Locked::No).await?;
-            let entry = audit::Entry::new("memory.release")
-                .subjects([id])
-                .agent(released.agent_id);
-            let detail = json!({"redacted": redact, "categories": categories});
-            entry
-                .actor(released.actor_id.as_deref())
-                .detail(detail)
-                .record(&tx)
-                .await?;
-            tx.commit().await?;
-            return Ok(released);
         }
-        Err(kept_changing())
+    }
+}
+
+/// The memory stays in quarantine until the last of its revisions has been redacted.
+struct Release<'a> {
+    caller: &'a Caller,
+    id: Uuid,
+    redact: bool,
+    redacted_up_to: i32,
+}
+
+enum Step {
+    Released(ScreenedMemory),
+    RedactedUpTo(i32),
+}
+
+struct Plan {
+    seen: Stored,
+    past: Vec<Stored>,
+    /// The last of `past`, if more may follow.
+    stops_at: Option<i32>,
+    /// The categories that stood in the way.
+    categories: Categories,
+}
+
+impl Write for Release<'_> {
+    type Plan = Plan;
+    type Output = Step;
+
+    async fn read(&self, tx: &Tx) -> Result<Plan> {
+        let (id, mut past) = (self.id, Vec::new());
+        let seen = match Row::all(tx, with_ids(tx, [id]).filter(Expr::cust(HELD)))
+            .await?
+            .pop()
+        {
+            Some(held) => Stored::current(held)?,
+            None => Stored::of(&find(self.caller, tx, "id", id, Locked::No).await?),
+        };
+        if seen.is_in_quarantine() {
+            require_own(self.caller, &seen.memory)?;
+            if self.redact {
+                let rows = history::revisions_after(tx, (id, self.redacted_up_to), Some(id), BATCH)
+                    .await?;
+                past = rows.into_iter().map(Stored::past).collect::<Result<_>>()?;
+            }
+        }
+        if past.iter().chain([&seen]).any(|stored| !stored.is_legible) {
+            return Err(Code::Conflict.error("id: this memory's text is too large or malformed to check; delete it, or mend it by SQL"));
+        }
+        let stops_at = past.get(BATCH - 1).map(|last| last.memory.revision);
+        Ok(Plan {
+            seen,
+            past,
+            stops_at,
+            categories: Categories::NONE,
+        })
     }
 
-    /// The memory as the guard will let it through, and the categories that stood in the way.
-    async fn cleared(
+    async fn apply_policy(
         &self,
-        held: &Memory,
-        policy: &Policy,
-        redact: bool,
-    ) -> Result<(Memory, Categories)> {
-        let forbidden = policy.forbidden(held.actor_id.is_some());
-        let mut redacted =
-            redact_each(&self.services.analyzer, vec![held.text.clone()], forbidden).await?;
-        let Redacted {
-            text,
-            found,
-            collision,
-        } = redacted
-            .pop()
-            .ok_or_else(|| Error::internal("a redaction gave no result"))?;
-        if redact {
-            collision.map_or(Ok(()), Err)?;
-            let earlier = held
-                .redactions
-                .iter()
-                .filter_map(|name| Category::from_name(name));
-            let redactions = found.union(earlier.collect()).names();
-            return Ok((
-                Memory {
-                    text,
-                    redactions,
-                    verdict: Verdict::default(),
-                    ..held.clone()
-                },
-                found,
-            ));
+        plan: &mut Plan,
+        settings: &Arc<OrgSettings>,
+    ) -> Result<Vec<Entry>> {
+        let (seen, policy) = (&plan.seen, &settings.pii_policy);
+        if !seen.is_in_quarantine() && !self.redact {
+            return Ok(Vec::new());
         }
-        let whole = held.text.clone();
-        let first_tier = crunch(whole.size(), move || whole.every_category(forbidden)).await?;
-        // If keys collided, the analyzer has not seen the metadata, so the approval covers all it could find.
-        let named = if collision.is_some() {
-            forbidden
+        let forbidden = policy.forbidden(seen.memory.actor_id.is_some());
+        let texts = plan
+            .past
+            .iter()
+            .chain([seen])
+            .map(|stored| stored.memory.text.clone())
+            .collect();
+        let mut past = redact_each(&self.caller.services.analyzer, texts, forbidden).await?;
+        let own = past.remove(plan.past.len());
+        if !seen.is_in_quarantine() {
+            let too_late = "id: this memory has already been released with its personal data; nothing was redacted";
+            return own
+                .found
+                .is_empty()
+                .then(Vec::new)
+                .ok_or_else(|| Code::Conflict.error(too_late));
+        }
+        let released = if self.redact {
+            own.collision.clone().map_or(Ok(()), Err)?;
+            plan.categories = own.found;
+            redacted(&seen.memory, own)
         } else {
-            found
-        };
-        let approved = named.intersection(SECOND_TIER).union(first_tier);
-        let verdict = Verdict {
-            approved,
-            edition: policy.edition,
-            ..Verdict::default()
-        };
-        Ok((
+            plan.categories = to_approve(&seen.memory, &own, forbidden).await?;
+            let verdict = Verdict {
+                approved: plan.categories,
+                edition: policy.edition,
+                ..Verdict::default()
+            };
             Memory {
                 verdict,
-                ..held.clone()
-            },
-            approved,
-        ))
+                ..seen.memory.clone()
+            }
+        };
+        let fingerprinter = self.caller.tenant.fingerprinter().await?;
+        let entry = |stored: &Stored, memory| {
+            Entry::rechecked(stored.clone(), memory, false, &fingerprinter)
+        };
+        let changed = plan
+            .past
+            .iter()
+            .zip(past)
+            .filter(|(_, now)| !now.found.is_empty());
+        let mut entries: Vec<_> = changed
+            .map(|(old, now)| entry(old, redacted(&old.memory, now)))
+            .collect();
+        entries.extend(plan.stops_at.is_none().then(|| entry(seen, released)));
+        Ok(entries)
+    }
+
+    async fn confirm(&self, _: &mut Plan, tx: &WriteTx, entries: &mut Vec<Entry>) -> Result<bool> {
+        Ok(pipeline::lock_unchanged(tx, entries, false).await?.len() == entries.len())
+    }
+
+    fn audit(&self, plan: &Plan, entries: &[Entry]) -> Option<audit::Entry> {
+        let detail = json!({"redacted": self.redact, "categories": plan.categories});
+        let action = if plan.stops_at.is_none() {
+            "memory.release"
+        } else {
+            "memory.redact_history"
+        };
+        (!entries.is_empty()).then(|| audit_entry(action, [&plan.seen.memory]).detail(detail))
+    }
+
+    async fn finish(&self, plan: Plan, tx: &WriteTx, _: Vec<Row>) -> Result<Step> {
+        Ok(match plan.stops_at {
+            Some(revision) => Step::RedactedUpTo(revision),
+            None => Step::Released(find(self.caller, tx, "id", self.id, Locked::No).await?),
+        })
     }
 }
 
-async fn held(tx: &Tx, id: Uuid, lock: &str) -> Result<Option<Stored>> {
-    let select = format!(
-        "SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1 AND m.id = $2 AND {HELD} {lock}"
-    );
-    let row: Option<Row> = tx.sql(select).bind(id).one().await?;
-    row.map(Stored::current).transpose()
+/// It makes no revision, which would keep the very text that the reviewer wants gone.
+fn redacted(
+    memory: &Memory,
+    Redacted {
+        mut text,
+        found,
+        collision,
+    }: Redacted,
+) -> Memory {
+    if collision.is_some() {
+        text.metadata = json!({});
+    }
+    let redactions = Categories::named(&memory.redactions).union(found).names();
+    Memory {
+        text,
+        redactions,
+        verdict: Verdict::default(),
+        ..memory.clone()
+    }
 }
 
-/// Makes no revision, which would keep the very text that the reviewer wants gone.
-async fn overwrite(tx: &WriteTx, memory: &Memory) -> Result<()> {
-    let text = memory.text.clone();
-    let update = tx.sql("UPDATE memories SET content = $3, tags = $4, metadata = $5, redactions = $6 WHERE org_id = $1 AND id = $2");
-    let update = update
-        .bind(memory.id)
-        .bind(text.content)
-        .bind(text.tags)
-        .bind(text.metadata);
-    update
-        .bind(memory.redactions.clone())
-        .execute()
-        .await
-        .map(drop)
+/// All that the guard would stop in the text as it is.
+async fn to_approve(
+    held: &Memory,
+    redacted: &Redacted,
+    forbidden: Categories,
+) -> Result<Categories> {
+    let whole = held.text.clone();
+    let first_tier =
+        offload_if_large(whole.size(), move || whole.every_category(forbidden)).await?;
+    // If keys collided, the analyzer has not seen the metadata, so the approval covers all it could find.
+    let named = if redacted.collision.is_some() {
+        forbidden
+    } else {
+        redacted.found
+    };
+    Ok(named.intersection(SECOND_TIER).union(first_tier))
 }

@@ -4,15 +4,17 @@
 //! a fenced lateral subquery that only one index suits.
 
 use chrono::{DateTime, Utc};
+use pgvector::Vector;
 use sea_orm::{DbErr, FromQueryResult, QueryResult};
 use uuid::Uuid;
 
-use super::{Query, index::LARGE, words::Words};
-use crate::{
-    error::Result,
-    memory::row::READABLE,
-    tenant::{Columns, Sql, Tx},
-};
+use super::Query;
+use super::index::LARGE;
+use super::words::Words;
+use crate::entity::hint::{MEMORIES_BY_INDEXED, PER_ROW};
+use crate::error::Result;
+use crate::memory::row::READABLE;
+use crate::tenant::{Columns, Sql, Tx};
 
 /// How many of each source's best bring the turns around them.
 const EXPANDED: usize = 8;
@@ -69,12 +71,10 @@ pub(super) async fn read(
     }
     let mut sql = tx.sql("").bind(query.agent).bind(depth as i64);
     let parts = Parts {
-        vector: query.vector.as_ref().map(|vector| {
-            format!(
-                "(SELECT {}::real[]::halfvec)",
-                sql.param(vector.as_slice().to_vec())
-            )
-        }),
+        vector: query
+            .vector
+            .as_ref()
+            .map(|vector| format!("(SELECT {}::halfvec)", sql.param(Vector::from(vector)))),
         source: query.filter.source(&mut sql),
         conditions: query.filter.conditions(&mut sql, Some(query.agent)),
     };
@@ -116,7 +116,7 @@ pub(super) async fn read(
          FROM seeds s, unnest({run}) WITH ORDINALITY turn (id, step), LATERAL (
              SELECT m.id, m.cache_token, m.session_id, m.observed_at, {} AS cosine,
                     left(m.content, 40) AS opening, m.content LIKE '%?%' AS asks
-             FROM {} WHERE m.agent_id = $2 AND {} OFFSET 0) candidate",
+             FROM {} WHERE m.agent_id = $2 AND {} {PER_ROW}) candidate",
         tables.join(", "),
         sources.join(" UNION ALL "),
         parts.cosine(),
@@ -144,7 +144,7 @@ impl Parts {
 
     fn by_id(&self, id: &str) -> String {
         format!(
-            "LATERAL (SELECT * FROM {} m WHERE m.org_id = $1 AND m.id = {id} OFFSET 0) m",
+            "LATERAL (SELECT * FROM {} m WHERE m.org_id = $1 AND m.id = {id} {PER_ROW}) m",
             self.source
         )
     }
@@ -186,7 +186,7 @@ impl Parts {
              near AS (
                  SELECT * FROM found WHERE {enough}
                  UNION ALL {select} FROM (
-                     SELECT * FROM memories WHERE org_id = $1 AND agent_id = $2 AND NOT indexed AND updated_at > '-infinity' OFFSET 0) m
+                     SELECT * FROM memories WHERE org_id = $1 AND agent_id = $2 AND NOT indexed AND {MEMORIES_BY_INDEXED} {PER_ROW}) m
                  WHERE {enough} AND {conditions}
                  UNION ALL SELECT * FROM ({exact}) scanned WHERE NOT {enough})",
             self.by_id("n.id"),

@@ -4,7 +4,9 @@
 
 use uuid::Uuid;
 
-use crate::{error::Result, tenant::WriteTx};
+use crate::entity::hint::MEMORIES_BY_INDEXED;
+use crate::error::Result;
+use crate::tenant::WriteTx;
 
 /// From this many memories, the index is clearly faster than a scan.
 pub(super) const LARGE: i64 = 20_000;
@@ -16,14 +18,14 @@ const BATCH: i64 = 64;
 /// The memories of agent `$2` that are on the wrong side of the index for its size.
 fn misplaced() -> String {
     format!(
-        "SELECT id FROM memories WHERE org_id = $1 AND agent_id = $2 AND updated_at > '-infinity' AND indexed = (
+        "SELECT id FROM memories WHERE org_id = $1 AND agent_id = $2 AND {MEMORIES_BY_INDEXED} AND indexed = (
              SELECT CASE WHEN sum(searchable) >= {LARGE} THEN false WHEN coalesce(sum(searchable), 0) < {SMALL} THEN true END
              FROM memory_tallies WHERE org_id = $1 AND agent_id = $2)"
     )
 }
 
 /// Queues an agent whose memories have changed, if that has left any to move.
-pub(in crate::memory) async fn review_index(tx: &WriteTx, agent: Uuid) -> Result<()> {
+pub(crate) async fn review_index(tx: &WriteTx, agent: Uuid) -> Result<()> {
     let queue = format!(
         "INSERT INTO vector_moves (org_id, agent_id) SELECT $1, $2 WHERE EXISTS ({})",
         misplaced()

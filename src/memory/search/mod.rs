@@ -12,37 +12,33 @@ mod words;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
+use self::rank::Ranked;
+use self::time::{Period, Recency};
+use self::words::Words;
+use super::read::filter::Filter;
+use super::read::hydrate::Allowed;
+use super::write::input;
+use super::{Reader, ScreenedMemory};
+use crate::embed::Embedding;
+use crate::error::{Code, Result};
+use crate::memory::read::history;
+use crate::page::MAX_ITEMS;
+use crate::text::{self, Language};
+use crate::{agents, check, pii};
+
 pub(super) use self::index::review_index;
 pub use self::{index::maintain_index, rank::Explanation};
-use self::{
-    rank::Ranked,
-    time::{Period, Recency},
-    words::Words,
-};
-use super::{Reader, Shown, filter::Filter, hydrate::Allowed};
-use crate::{
-    check,
-    embed::Embedding,
-    error::{Code, Result},
-    page::MAX_ITEMS,
-    pii,
-    text::{self, Language},
-};
 
 const MAX_QUERY_BYTES: usize = 32 << 10;
 /// The fewest candidates taken from each source. Pages up to this size are prefixes of one order.
 const DEPTH: usize = 24;
 
 /// What a search goes by.
-#[derive(Clone, Copy, Default, PartialEq, Eq, async_graphql::Enum)]
-#[graphql(name = "SearchMode")]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// Meaning and words together.
     #[default]
     Hybrid,
-    /// Meaning alone: the order of cosine similarity.
     Vector,
-    /// Words alone: only memories that hold a word of the query.
     Text,
 }
 
@@ -60,7 +56,7 @@ pub struct Search {
 
 /// A memory that a search found.
 pub struct Hit {
-    pub memory: Shown,
+    pub memory: ScreenedMemory,
     /// From 0 to 1.
     pub score: f64,
     pub explanation: Explanation,
@@ -108,8 +104,9 @@ impl Reader {
     /// The best matches, best first. The page is full whenever enough memories qualify.
     pub async fn search(&self, mut search: Search) -> Result<Vec<Hit>> {
         search.check()?;
-        let vector = self.query_vector(&mut search).await?;
-        let language = self.tx().settings().await?.language;
+        let embedding = self.query_vector(&mut search);
+        let vector = self.snapshot.before_connecting(embedding).await?;
+        let language = self.snapshot.tx().settings().await?.language;
         let text = search
             .query
             .as_deref()
@@ -129,13 +126,13 @@ impl Reader {
         // A second round is needed only if the guard withholds, or the filter refuses, most of the first.
         let mut reach = 1;
         loop {
-            let words = Words::read(self.tx(), &query, reach).await?;
+            let words = Words::read(self.snapshot.tx(), &query, reach).await?;
             // A tally that the caller can see already proves that it reaches the agent.
             if words.scope_size == 0 {
-                self.reach_agent(query.agent).await?;
+                agents::reach(&self.snapshot, Some(query.agent)).await?;
             }
             let depth = search.first.max(DEPTH) * reach;
-            let found = candidates::read(self.tx(), &query, &words, depth).await?;
+            let found = candidates::read(self.snapshot.tx(), &query, &words, depth).await?;
             let mut ranked = rank::rank(&query, &words, &found);
             let is_all = ranked.len() < depth && (query.vector.is_some() || words.is_complete);
             let passing =
@@ -152,16 +149,15 @@ impl Reader {
         }
     }
 
-    /// Runs before the transaction begins, so that no connection waits for the embedder.
+    /// The vector that the caller gave, or else that of its query.
     async fn query_vector(&self, search: &mut Search) -> Result<Option<Embedding>> {
-        let caller = self.caller();
+        let caller = &self.caller;
         let embedder = &caller.services.embedder;
         let given = search
             .embedding
             .take()
-            .map(|values| Embedding::new(values, embedder.model().dimension))
-            .transpose();
-        let given = given.map_err(|cause| Code::BadInput.error(format!("embedding: {cause}")))?;
+            .map(|values| input::embedding(values, embedder.model().dimension))
+            .transpose()?;
         if search.mode == Mode::Text {
             return Ok(None);
         }
@@ -192,18 +188,13 @@ impl Reader {
             let allowed: Vec<Allowed> = next.iter().map(|ranked| ranked.allowed).collect();
             let shown = match as_of {
                 Some(time) => {
-                    self.hydrate_as_of(&allowed.iter().map(|(id, _)| *id).collect::<Vec<_>>(), time)
-                        .await?
+                    let ids: Vec<_> = allowed.iter().map(|key| key.0).collect();
+                    history::as_of(&self.snapshot, &ids, time).await?
                 }
-                None => self.hydrate(&allowed).await?,
+                None => self.snapshot.load_all(&allowed).await?,
             };
-            for (
-                memory,
-                &Ranked {
-                    score, explanation, ..
-                },
-            ) in shown.into_iter().zip(next)
-            {
+            for (memory, ranked) in shown.into_iter().zip(next) {
+                let (score, explanation) = (ranked.score, ranked.explanation);
                 hits.extend(memory.map(|memory| Hit {
                     memory,
                     score,

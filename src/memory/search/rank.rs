@@ -12,7 +12,7 @@ use super::{
     candidates::{AROUND, Candidate},
     words::Words,
 };
-use crate::{memory::hydrate::Allowed, text};
+use crate::{memory::read::hydrate::Allowed, text};
 
 const WORDS: f64 = 0.4;
 /// More than any difference in cosine: vectors know little of codes and rare names.
@@ -35,23 +35,15 @@ const LENT_MEANING: Lending = Lending {
     session: 0.3,
 };
 
-/// The parts of a score, which add up to it.
-#[derive(Clone, Copy, Default, async_graphql::SimpleObject)]
-#[graphql(name = "ScoreExplanation")]
+/// The parts of a score, which add up to it. The schema's `ScoreExplanation` describes each.
+#[derive(Clone, Copy, Default)]
 pub struct Explanation {
-    /// From the memory's closeness to the query in meaning.
     pub vector: f64,
-    /// From the query's words in the memory.
     pub text: f64,
-    /// From being one of very few that hold an identifier of the query, or all its words.
     pub exact: f64,
-    /// From what the turns around it, and the rest of its session, have of the query.
     pub context: f64,
-    /// From beginning with a name in the query, as "Ana: hello" does.
     pub speaker: f64,
-    /// From having been observed at, or soon after, a date in the query.
     pub date: f64,
-    /// From being recent, if `recencyWeight` was given.
     pub recency: f64,
 }
 
@@ -133,7 +125,7 @@ pub(super) fn rank(query: &Query<'_>, words: &Words, found: &[Candidate]) -> Vec
         ranked.push((
             *candidate,
             Ranked {
-                allowed: (*id, candidate.cache_token),
+                allowed: Allowed(*id, candidate.cache_token),
                 score,
                 explanation: parts,
             },

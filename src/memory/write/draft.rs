@@ -1,92 +1,46 @@
-//! A write on its way in: checked, fingerprinted, and put through the org's PII policy.
+//! A new memory on its way in: as it was sent, and once it is checked and fingerprinted.
 
 use chrono::{DateTime, SubsecRound, Utc};
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
-use super::input::{Fields, NewMemory};
-use crate::{
-    access::Caller,
-    embed::Embedding,
-    error::{Code, Result},
-    memory::{Category, Label, Memory, Status},
-    pii::{self, Admitted, FreeText, Policy},
-    tenant::Fingerprinter,
-};
+use super::input::{Fields, MAX_CONTENT_BYTES, MAX_ID_BYTES};
+use crate::check;
+use crate::embed::Embedding;
+use crate::error::{Code, Result};
+use crate::memory::write::Fingerprints;
+use crate::memory::{Category, Label, Memory};
+use crate::pii::Admitted;
+use crate::request::Caller;
+use crate::tenant::{ActorId, Fingerprinter};
 
-/// Keyed fingerprints of the fields that the caller gave, before redaction.
-#[derive(Clone, Copy)]
-pub(in crate::memory) struct Prints {
-    /// Covers the agent, the actor and the session too.
-    pub content: Option<Uuid>,
-    pub tags: Option<i64>,
-    pub metadata: Option<i64>,
-    pub vector: Option<i64>,
+/// A memory to store.
+#[derive(Default)]
+pub struct NewMemory {
+    pub agent_id: Uuid,
+    pub actor: Option<ActorId>,
+    pub session_id: Option<String>,
+    pub observed_at: Option<DateTime<Utc>>,
+    pub expires_at: Option<DateTime<Utc>>,
+    pub idempotency_key: Option<String>,
+    /// Its `content` must be given.
+    pub fields: Fields,
 }
 
-impl Prints {
-    pub fn of(
-        printer: &Fingerprinter,
-        agent: Uuid,
-        actor: Option<&str>,
-        session: Option<&str>,
-        fields: &Fields,
-    ) -> Self {
-        // Zero stands for "empty", which is also what a field that was never given holds.
-        let short = |is_empty: bool, bytes: &[u8]| {
-            if is_empty {
-                0
-            } else {
-                printer.print(&[b"field", bytes]).as_u64_pair().0 as i64
-            }
-        };
-        let (actor, session) = (
-            actor.unwrap_or_default().as_bytes(),
-            session.unwrap_or_default().as_bytes(),
-        );
-        Self {
-            content: fields.content.as_ref().map(|text| {
-                printer.print(&[
-                    b"content",
-                    agent.as_bytes(),
-                    actor,
-                    session,
-                    text.as_bytes(),
-                ])
-            }),
-            tags: fields
-                .tags
-                .as_ref()
-                .map(|tags| short(tags.is_empty(), tags.join("\0").as_bytes())),
-            metadata: fields.metadata.clone().map(|mut metadata| {
-                metadata.sort_all_objects();
-                short(metadata == json!({}), metadata.to_string().as_bytes())
-            }),
-            vector: fields.embedding.as_ref().map(|vector| {
-                short(
-                    false,
-                    &vector
-                        .iter()
-                        .flat_map(|x| x.to_le_bytes())
-                        .collect::<Vec<_>>(),
-                )
-            }),
+impl NewMemory {
+    fn check(&self) -> Result<()> {
+        for (field, id) in [
+            ("sessionId", &self.session_id),
+            ("idempotencyKey", &self.idempotency_key),
+        ] {
+            id.iter()
+                .try_for_each(|id| check::filled(field, id, MAX_ID_BYTES))?;
         }
-    }
-}
-
-impl Fields {
-    /// The given text, with what was not given left empty, after the policy.
-    pub(in crate::memory) fn admit(&self, policy: &Policy, private: bool) -> Result<Admitted> {
-        let text = FreeText {
-            content: self.content.clone().unwrap_or_default(),
-            tags: self.tags.clone().unwrap_or_default(),
-            metadata: self
-                .metadata
-                .clone()
-                .unwrap_or_else(|| Value::Object(Default::default())),
-        };
-        policy.admit(text, private)
+        check::filled(
+            "content",
+            self.fields.content.as_deref().unwrap_or_default(),
+            MAX_CONTENT_BYTES,
+        )
     }
 }
 
@@ -97,7 +51,7 @@ pub(super) struct Draft {
     pub actor_id: Option<String>,
     pub observed_at: DateTime<Utc>,
     pub given_vector: Option<Embedding>,
-    pub prints: Prints,
+    pub fingerprints: Fingerprints,
     /// Fingerprints of the idempotency key and of the whole request, if there is a key.
     pub idempotency: Option<(Uuid, Uuid)>,
 }
@@ -106,7 +60,7 @@ impl Draft {
     /// `replaces` is the memory that this one supersedes, which is part of the request.
     pub(super) fn new(
         caller: &Caller,
-        printer: &Fingerprinter,
+        fingerprinter: &Fingerprinter,
         mut input: NewMemory,
         replaces: Option<Uuid>,
     ) -> Result<Self> {
@@ -123,20 +77,20 @@ impl Draft {
             }
             (own, named) => own.or(named),
         };
-        let prints = Prints::of(
-            printer,
+        let fingerprints = Fingerprints::of(
+            fingerprinter,
             input.agent_id,
             actor,
             input.session_id.as_deref(),
             &input.fields,
         );
         let idempotency = input.idempotency_key.as_ref().map(|key| {
-            let Prints {
+            let Fingerprints {
                 content,
                 tags,
                 metadata,
                 vector,
-            } = prints;
+            } = fingerprints;
             let request = json!([
                 content,
                 tags,
@@ -148,13 +102,13 @@ impl Draft {
                 replaces
             ]);
             (
-                printer.print(&[
+                fingerprinter.fingerprint(&[
                     b"key",
                     input.agent_id.as_bytes(),
                     actor.unwrap_or_default().as_bytes(),
                     key.as_bytes(),
                 ]),
-                printer.print(&[b"request", request.to_string().as_bytes()]),
+                fingerprinter.fingerprint(&[b"request", request.to_string().as_bytes()]),
             )
         });
         Ok(Self {
@@ -164,7 +118,7 @@ impl Draft {
                 .observed_at
                 .unwrap_or_else(|| Utc::now().trunc_subsecs(6)),
             given_vector,
-            prints,
+            fingerprints,
             idempotency,
             input,
         })
@@ -178,35 +132,22 @@ impl Draft {
             agent_id: self.input.agent_id,
             actor_id: self.actor_id.clone(),
             session_id: self.input.session_id.clone(),
-            text: admitted.text.clone(),
+
             labels: self
                 .input
                 .fields
                 .labels
                 .clone()
                 .unwrap_or_else(|| vec![Label::certain(Category::default())]),
-            status: if admitted.quarantined {
-                Status::Quarantined
-            } else {
-                Status::Active
-            },
-            redactions: names(admitted.redactions),
+
             revision: 1,
-            helpful_votes: 0,
-            unhelpful_votes: 0,
+
             observed_at: self.observed_at,
             created_at: now,
             updated_at: now,
             expires_at: self.input.expires_at,
-            superseded_at: None,
-            verdict: pii::Verdict::default(),
+            ..Memory::default()
         }
+        .admitted(admitted)
     }
-}
-
-pub(super) fn names(categories: pii::Categories) -> Vec<String> {
-    categories
-        .iter()
-        .map(|category| category.name().to_owned())
-        .collect()
 }

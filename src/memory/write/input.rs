@@ -1,16 +1,12 @@
 //! What a caller may send, and its limits.
 
-use chrono::{DateTime, Utc};
-use serde_json::Value;
-use uuid::Uuid;
+use serde_json::{Value, json};
 
-use crate::{
-    check,
-    embed::Embedding,
-    error::{Code, Error, Result},
-    memory::Label,
-    tenant::ActorId,
-};
+use crate::check;
+use crate::embed::Embedding;
+use crate::error::{Code, Error, Result};
+use crate::memory::Label;
+use crate::pii::{Admitted, FreeText};
 
 pub const MAX_CONTENT_BYTES: usize = 32 * 1024;
 pub const MAX_METADATA_BYTES: usize = 16 * 1024;
@@ -19,18 +15,6 @@ pub const MAX_TAGS: usize = 32;
 pub const MAX_LABELS: usize = 5;
 /// For session ids and idempotency keys.
 pub const MAX_ID_BYTES: usize = 512;
-
-/// A memory to store.
-pub struct NewMemory {
-    pub agent_id: Uuid,
-    pub actor: Option<ActorId>,
-    pub session_id: Option<String>,
-    pub observed_at: Option<DateTime<Utc>>,
-    pub expires_at: Option<DateTime<Utc>>,
-    pub idempotency_key: Option<String>,
-    /// Its `content` must be given.
-    pub fields: Fields,
-}
 
 /// The parts of a memory that can be revised. `None` means that the caller did not give it.
 #[derive(Clone, Default)]
@@ -42,26 +26,43 @@ pub struct Fields {
     pub embedding: Option<Vec<f32>>,
 }
 
-impl NewMemory {
-    pub(super) fn check(&self) -> Result<()> {
-        for (field, id) in [
-            ("sessionId", &self.session_id),
-            ("idempotencyKey", &self.idempotency_key),
-        ] {
-            id.iter()
-                .try_for_each(|id| check::filled(field, id, MAX_ID_BYTES))?;
+impl From<FreeText> for Fields {
+    fn from(text: FreeText) -> Self {
+        Self {
+            content: Some(text.content),
+            tags: Some(text.tags),
+            metadata: Some(text.metadata),
+            ..Self::default()
         }
-        check::filled(
-            "content",
-            self.fields.content.as_deref().unwrap_or_default(),
-            MAX_CONTENT_BYTES,
-        )
     }
 }
 
 impl Fields {
+    /// The given text, with what was not given left empty.
+    pub(crate) fn text(&self) -> FreeText {
+        FreeText {
+            content: self.content.clone().unwrap_or_default(),
+            tags: self.tags.clone().unwrap_or_default(),
+            metadata: self.metadata.clone().unwrap_or_else(|| json!({})),
+        }
+    }
+
+    /// The caller's vector, unless it is of a text that was redacted and would still tell of what was removed.
+    pub(super) fn usable(
+        &self,
+        vector: &Option<Embedding>,
+        admitted: &Admitted,
+    ) -> Option<Embedding> {
+        let is_unchanged = self
+            .content
+            .as_ref()
+            .is_none_or(|given| *given == admitted.text.content);
+        vector
+            .clone()
+            .filter(|_| is_unchanged && !admitted.quarantined)
+    }
     /// Checks what was given, puts the labels in order, and returns the caller's vector.
-    pub(in crate::memory) fn check(&mut self, dimension: usize) -> Result<Option<Embedding>> {
+    pub(crate) fn check(&mut self, dimension: usize) -> Result<Option<Embedding>> {
         if let Some(content) = &self.content {
             check::filled("content", content, MAX_CONTENT_BYTES)?;
         }

@@ -1,43 +1,55 @@
-//! The write path: check, apply the PII policy, embed, and store in one transaction.
-//!
-//! Nothing slow happens while a connection is held. A short read first learns the org's settings
-//! and what is already stored; the write then confirms both, and starts over if either has changed.
+//! Changing memories. Whatever stores text is a [`Write`], and goes through the one [`pipeline`].
 
-pub(super) mod draft;
+mod draft;
+mod entry;
+mod feedback;
+pub(crate) mod fence;
+mod fingerprints;
+mod forget;
 pub mod input;
+pub(crate) mod pipeline;
+mod relate;
 mod remember;
 mod repeats;
-pub(super) mod store;
+pub mod reprocess;
+mod store;
 mod supersede;
 mod update;
 
+use sea_orm::sea_query::LockType;
+use sea_orm::{QueryFilter, QuerySelect};
 use uuid::Uuid;
 
-pub(super) use self::supersede::replace;
+use crate::error::{Code, Error, Result};
+use crate::memory::read::hydrate;
+use crate::memory::row::{Row, readable, with_ids};
+use crate::memory::{Memory, ScreenedMemory};
+use crate::request::Caller;
+use crate::tenant::Tx;
+
 pub use self::{
+    draft::NewMemory,
     remember::{Preview, Remembered},
     update::Change,
 };
-use super::{
-    Shown, hydrate,
-    row::{COLUMNS, READABLE, Row},
+pub(crate) use self::{
+    entry::{Entry, Reindex, Target},
+    fingerprints::Fingerprints,
+    pipeline::{Incoming, Write},
+    relate::insert_edge,
+    supersede::mark_superseded,
 };
-use crate::{
-    access::Caller,
-    error::{Code, Error, Result},
-    tenant::Tx,
-};
-
-/// How often a write starts over before it gives up.
-pub(super) const ATTEMPTS: usize = 4;
-
-pub(super) fn kept_changing() -> Error {
-    Code::Unavailable
-        .error("what this write depends on kept changing, and nothing was stored; retry it")
-}
 
 pub(super) fn shared_is_read_only() -> Error {
     Code::Forbidden.error("a caller bound to an actor cannot change a shared memory")
+}
+
+/// Refuses a caller who can see the memory and not change it.
+pub(super) fn require_own(caller: &Caller, memory: &Memory) -> Result<()> {
+    if caller.tenant.actor_id().is_some() && memory.actor_id.is_none() {
+        return Err(shared_is_read_only());
+    }
+    Ok(())
 }
 
 /// Whether a memory is found in order to change it.
@@ -54,36 +66,19 @@ pub(super) async fn find(
     field: &str,
     id: Uuid,
     locked: Locked,
-) -> Result<Shown> {
-    let select = format!(
-        "SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1 AND m.id = $2 AND {READABLE}"
-    );
-    let lock = if locked == Locked::Yes {
-        " FOR NO KEY UPDATE"
-    } else {
-        ""
+) -> Result<ScreenedMemory> {
+    let select = || with_ids(tx, [id]).filter(readable());
+    let row = match locked {
+        Locked::No => Row::all(tx, select()).await?.pop(),
+        Locked::Yes => Row::all(tx, select().lock(LockType::NoKeyUpdate))
+            .await?
+            .pop(),
     };
-    let row: Option<Row> = tx.sql(format!("{select}{lock}")).bind(id).one().await?;
     // A lock needs the right to write, so it passes over what the caller can only read.
-    if row.is_none()
-        && locked == Locked::Yes
-        && tx.sql(select).bind(id).one::<Row>().await?.is_some()
-    {
+    if row.is_none() && locked == Locked::Yes && !Row::all(tx, select()).await?.is_empty() {
         return Err(shared_is_read_only());
     }
     let policy = &tx.settings().await?.pii_policy;
-    row.and_then(|row| hydrate::screen(caller, policy, row.into_memory()))
+    row.and_then(|row| hydrate::guard(caller, policy, row.into_memory()))
         .ok_or_else(|| Code::NotFound.error(format!("{field}: no such memory")))
-}
-
-/// Runs text processing, on a thread of its own if there is enough to hold up other requests.
-pub(super) async fn crunch<T: Send + 'static>(
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    if bytes < 4096 {
-        Ok(work())
-    } else {
-        Ok(tokio::task::spawn_blocking(work).await?)
-    }
 }

@@ -1,39 +1,27 @@
 //! Storing new memories, all or nothing.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{
-    ATTEMPTS, crunch,
-    draft::{Draft, names},
-    input::NewMemory,
-    kept_changing,
-    repeats::{self, Outcome},
-    store::{self, Entry},
-    supersede,
-};
-use crate::{
-    access::{Caller, Permit, can},
-    audit, check,
-    embed::Embedding,
-    error::Result,
-    memory::{
-        Memory, Shown, Status, View, Writer, agents, conflicts,
-        erase::Fence,
-        hydrate,
-        row::{COLUMNS, Row},
-    },
-    page::MAX_ITEMS,
-    pii::Admitted,
-    tenant::{Fingerprinter, OrgSettings, Scope, Tx},
-    text::{self, Terms},
-};
+use super::draft::Draft;
+use super::repeats::{self, Outcome};
+use super::{Entry, NewMemory, pipeline, supersede};
+use crate::error::Result;
+use crate::memory::read::hydrate;
+use crate::memory::row::{Row, with_ids};
+use crate::memory::write::{Incoming, Target, Write};
+use crate::memory::{Memory, ScreenedMemory, Status, Writer, audit_entry};
+use crate::page::MAX_ITEMS;
+use crate::request::{Caller, require_agents};
+use crate::tenant::{Fingerprinter, OrgSettings, Scope, Tx, WriteTx};
+use crate::{audit, check};
 
 /// The result of one write.
 pub struct Remembered {
     /// `None` if it was quarantined.
-    pub memory: Option<Shown>,
+    pub memory: Option<ScreenedMemory>,
     pub report: Preview,
 }
 
@@ -45,30 +33,16 @@ pub struct Preview {
     pub redactions: Vec<String>,
 }
 
-/// A draft under one version of the org's settings.
-struct Prepared {
-    admitted: Admitted,
-    terms: Option<Terms>,
-    vector: Option<Embedding>,
-}
-
-impl Prepared {
-    fn lacks_vector(&self, outcome: Outcome) -> bool {
-        outcome == Outcome::New && !self.admitted.quarantined && self.vector.is_none()
-    }
-
-    fn report(&self, draft: &Draft, outcome: Outcome) -> Preview {
-        let Admitted {
-            quarantined,
-            redactions,
-            ..
-        } = self.admitted;
+impl Preview {
+    /// `sent` is the memory that the request would make, and `status` that of the one it stands for.
+    fn new(sent: &Memory, outcome: Outcome, status: Status) -> Self {
+        let quarantined = status == Status::Quarantined;
         // What is in quarantine does not exist for the caller, so nothing counts as a repeat of it.
-        Preview {
+        Self {
             duplicate: outcome.is_duplicate() && !quarantined,
             quarantined,
-            private: draft.actor_id.is_some(),
-            redactions: names(redactions),
+            private: sent.actor_id.is_some(),
+            redactions: sent.redactions.clone(),
         }
     }
 }
@@ -84,238 +58,186 @@ impl Writer {
         inputs: Vec<NewMemory>,
         replaces: Option<Uuid>,
     ) -> Result<Vec<Remembered>> {
-        let printer = self.tenant.fingerprinter().await?;
-        let fence = Fence::new(&printer);
-        let drafts = draft(self, &printer, inputs, replaces)?;
-        for _ in 0..ATTEMPTS {
-            let (settings, expected) = look(&self.tenant.read(), &drafts).await?;
-            let mut prepared = prepare(self, &drafts, settings.clone()).await?;
-            self.embed(&mut prepared, &expected).await?;
-
-            let tx = self.tenant.write();
-            let owner = |draft: &Draft| (draft.input.agent_id, draft.actor_id.clone());
-            fence.check(&tx, drafts.iter().map(owner).collect()).await?;
-            repeats::lock(&tx, &drafts).await?;
-            let outcomes = repeats::resolve(&tx, &drafts).await?;
-            if tx.settings().await? != settings
-                || prepared
-                    .iter()
-                    .zip(&outcomes)
-                    .any(|(item, outcome)| item.lacks_vector(*outcome))
-            {
-                continue;
-            }
-            let new = entries(&drafts, &mut prepared, &outcomes);
-            let findings =
-                conflicts::find(&tx, new.iter().filter_map(Entry::written).collect()).await?;
-            let inserted = store::insert(&tx, &new).await?;
-            conflicts::open(&tx, findings).await?;
-            if !new.is_empty() {
-                let memories = new.iter().map(|entry| &entry.memory);
-                audit::Entry::about("memory.remember", memories)
-                    .record(&tx)
-                    .await?;
-            }
-            repeats::record(&tx, &drafts, &outcomes).await?;
-            if let (Some(old), [outcome @ (Outcome::New | Outcome::Repeat(_))]) =
-                (replaces, &outcomes[..])
-            {
-                supersede::replace(self, &tx, "id", old, outcome.memory(&drafts[0])).await?;
-            }
-            let results = self
-                .results(&tx, &drafts, &prepared, &outcomes, inserted)
-                .await?;
-            tx.commit().await?;
-            return Ok(results);
-        }
-        Err(kept_changing())
+        let fingerprinter = self.caller.tenant.fingerprinter().await?;
+        let write = Remember::new(&self.caller, &fingerprinter, inputs, replaces)?;
+        pipeline::run(&self.caller, &write).await
     }
 
-    async fn embed(&self, prepared: &mut [Prepared], outcomes: &[Outcome]) -> Result<()> {
-        let lacking: Vec<_> = prepared
-            .iter_mut()
-            .zip(outcomes)
-            .filter(|(item, outcome)| item.lacks_vector(**outcome))
-            .collect();
-        let texts = lacking
-            .iter()
-            .map(|(item, _)| item.admitted.text.content.clone())
-            .collect();
-        let vectors = self
-            .services
-            .embedder
-            .embed_documents(self.tenant.org_id(), texts)
-            .await?;
-        for ((item, _), vector) in lacking.into_iter().zip(vectors) {
-            item.vector = Some(vector);
+    /// What [`Self::remember`] would do. The nil id stands for an agent that is yet to be made.
+    pub async fn preview(&self, inputs: Vec<NewMemory>) -> Result<Vec<Preview>> {
+        let preview = async {
+            let fingerprinter = self.caller.tenant.read().fingerprinter().await?;
+            let mut write = Remember::new(&self.caller, &fingerprinter, inputs, None)?;
+            write.checks_agents = write
+                .drafts
+                .iter()
+                .any(|draft| !draft.input.agent_id.is_nil());
+            let (_, plan, _) = pipeline::rehearse(&self.caller, &write).await?;
+            let each = plan.sent.iter().zip(plan.outcomes);
+            Ok(each
+                .map(|(sent, outcome)| Preview::new(sent, outcome, sent.status))
+                .collect())
+        };
+        self.snapshot.in_own_transaction(preview).await
+    }
+}
+
+struct Remember<'a> {
+    caller: &'a Caller,
+    drafts: Vec<Draft>,
+    /// The memory that the only draft supersedes.
+    replaces: Option<Uuid>,
+    checks_agents: bool,
+}
+
+/// For each draft, what it turns out to be, and the memory made of what the caller sent.
+struct Plan {
+    outcomes: Vec<Outcome>,
+    sent: Vec<Memory>,
+}
+
+impl<'a> Remember<'a> {
+    fn new(
+        caller: &'a Caller,
+        fingerprinter: &Fingerprinter,
+        inputs: Vec<NewMemory>,
+        replaces: Option<Uuid>,
+    ) -> Result<Self> {
+        check::at_most("inputs", inputs.len(), MAX_ITEMS)?;
+        let draft = |(at, input)| {
+            Draft::new(caller, fingerprinter, input, replaces).map_err(|error| error.at(at))
+        };
+        let drafts = inputs
+            .into_iter()
+            .enumerate()
+            .map(draft)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            caller,
+            drafts,
+            replaces,
+            checks_agents: true,
+        })
+    }
+}
+
+impl Write for Remember<'_> {
+    type Plan = Plan;
+    type Output = Vec<Remembered>;
+
+    async fn read(&self, tx: &Tx) -> Result<Plan> {
+        if self.checks_agents {
+            let agents = Vec::from_iter(self.drafts.iter().map(|draft| draft.input.agent_id));
+            require_agents(tx, &agents).await?;
         }
-        Ok(())
+        Ok(Plan {
+            outcomes: repeats::resolve(tx, &self.drafts).await?,
+            sent: Vec::new(),
+        })
     }
 
-    async fn results(
+    async fn apply_policy(
         &self,
-        tx: &Tx,
-        drafts: &[Draft],
-        prepared: &[Prepared],
-        outcomes: &[Outcome],
+        plan: &mut Plan,
+        settings: &Arc<OrgSettings>,
+    ) -> Result<Vec<Entry>> {
+        let incoming = |(item, draft): (usize, &Draft)| Incoming {
+            item,
+            text: draft.input.fields.text(),
+            is_private: draft.actor_id.is_some(),
+        };
+        let texts = self.drafts.iter().enumerate().map(incoming).collect();
+        let admitted = pipeline::admit(self.caller, settings, texts).await?;
+        let mut entries = Vec::new();
+        for ((draft, admitted), outcome) in self.drafts.iter().zip(admitted).zip(&plan.outcomes) {
+            let memory = draft.as_memory(&admitted);
+            if *outcome == Outcome::New {
+                entries.push(Entry {
+                    fingerprints: draft.fingerprints,
+                    vector: draft.input.fields.usable(&draft.given_vector, &admitted),
+                    ..Entry::new(memory.clone(), Target::New)
+                });
+            }
+            plan.sent.push(memory);
+        }
+        Ok(entries)
+    }
+
+    fn owners(&self) -> Vec<(Uuid, Option<&str>)> {
+        self.drafts
+            .iter()
+            .map(|draft| (draft.input.agent_id, draft.actor_id.as_deref()))
+            .collect()
+    }
+
+    async fn confirm(
+        &self,
+        plan: &mut Plan,
+        tx: &WriteTx,
+        entries: &mut Vec<Entry>,
+    ) -> Result<bool> {
+        repeats::lock(tx, &self.drafts).await?;
+        plan.outcomes = repeats::resolve(tx, &self.drafts).await?;
+        if let (Some(old), &[Outcome::Repeat(new)]) = (self.replaces, &plan.outcomes[..]) {
+            // The replacement must still stand, or two memories could supersede each other.
+            supersede::lock(tx, [old, new]).await?;
+            if repeats::resolve(tx, &self.drafts).await? != plan.outcomes {
+                return Ok(false);
+            }
+        }
+        let each = self.drafts.iter().zip(&plan.outcomes);
+        let new: HashSet<_> = each
+            .filter(|(_, outcome)| **outcome == Outcome::New)
+            .map(|(draft, _)| draft.id)
+            .collect();
+        entries.retain(|entry| new.contains(&entry.memory.id));
+        Ok(entries.len() == new.len())
+    }
+
+    fn audit(&self, _: &Plan, entries: &[Entry]) -> Option<audit::Entry> {
+        let memories = entries.iter().map(|entry| &entry.memory);
+        (!entries.is_empty()).then(|| audit_entry("memory.remember", memories))
+    }
+
+    async fn finish(
+        &self,
+        plan: Plan,
+        tx: &WriteTx,
         mut rows: Vec<Row>,
     ) -> Result<Vec<Remembered>> {
-        let may_read = self.tenant.scopes().contains(Scope::MemoryRead);
-        let repeated: Vec<Uuid> = drafts
-            .iter()
-            .zip(outcomes)
-            .filter(|(_, outcome)| **outcome != Outcome::New)
-            .map(|(draft, outcome)| outcome.memory(draft))
-            .collect();
-        if may_read && !repeated.is_empty() {
-            let select =
-                format!("SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1 AND m.id = ANY($2)");
-            rows.extend(tx.sql(select).bind(repeated).all::<Row>().await?);
+        let Plan { outcomes, sent } = plan;
+        repeats::record(tx, &self.drafts, &outcomes).await?;
+        if let (Some(old), [outcome @ (Outcome::New | Outcome::Repeat(_))]) =
+            (self.replaces, &outcomes[..])
+        {
+            supersede::mark_superseded(self.caller, tx, "id", old, outcome.memory(&self.drafts[0]))
+                .await?;
         }
-        let rows: HashMap<Uuid, Row> = rows.into_iter().map(|row| (row.id, row)).collect();
-        let settings = tx.settings().await?;
-        let results =
-            drafts
-                .iter()
-                .zip(prepared)
-                .zip(outcomes)
-                .map(|((draft, prepared), &outcome)| {
-                    let id = outcome.memory(draft);
-                    // A caller that may not read gets back what it sent, not what the stored memory adds to it.
-                    let stored = rows.get(&id).cloned().and_then(Row::into_memory);
-                    let memory = stored.unwrap_or_else(|| Memory {
-                        id,
-                        ..draft.as_memory(&prepared.admitted)
-                    });
-                    let is_held = memory.status == Status::Quarantined;
-                    Remembered {
-                        memory: if is_held {
-                            None
-                        } else {
-                            hydrate::screen(self, &settings.pii_policy, Some(memory))
-                        },
-                        // The memory that it repeats may have been released since.
-                        report: Preview {
-                            duplicate: outcome.is_duplicate() && !is_held,
-                            quarantined: is_held,
-                            ..prepared.report(draft, outcome)
-                        },
-                    }
-                });
-        Ok(results.collect())
-    }
-}
-
-impl Permit<can::Write, View> {
-    /// What [`Writer::remember`] would do. The nil id stands for an agent that is yet to be made.
-    pub async fn preview(&self, inputs: Vec<NewMemory>) -> Result<Vec<Preview>> {
-        // Read aside, so that the analyzer is called with no connection held.
-        let tx = self.tx().aside().await;
-        let drafts = draft(self.caller(), &tx.fingerprinter().await?, inputs, None)?;
-        let (settings, outcomes) = if drafts.iter().all(|draft| draft.input.agent_id.is_nil()) {
-            (tx.settings().await?, repeats::resolve(&tx, &drafts).await?)
-        } else {
-            look(&tx, &drafts).await?
+        let each = self.drafts.iter().zip(&outcomes);
+        let ids = Vec::from_iter(each.map(|(draft, outcome)| outcome.memory(draft)));
+        // A caller that may not read gets back what it sent, not what the stored memory adds to it.
+        if self.caller.tenant.scopes().contains(Scope::MemoryRead) && rows.len() < ids.len() {
+            rows = Row::all(tx, with_ids(tx, ids.clone())).await?;
+        }
+        let stored = rows.into_iter().filter_map(Row::into_memory);
+        let stored: HashMap<_, _> = stored.map(|memory| (memory.id, memory)).collect();
+        let policy = &tx.settings().await?.pii_policy;
+        let result = |((id, sent), outcome): ((Uuid, Memory), Outcome)| {
+            // The memory that it repeats may have been released since.
+            let status = stored.get(&id).unwrap_or(&sent).status;
+            let report = Preview::new(&sent, outcome, status);
+            let memory = stored.get(&id).cloned().unwrap_or(Memory { id, ..sent });
+            let shown = || hydrate::guard(self.caller, policy, Some(memory));
+            Remembered {
+                memory: (!report.quarantined).then(shown).flatten(),
+                report,
+            }
         };
-        drop(tx);
-        let prepared = prepare(self.caller(), &drafts, settings).await?;
-        Ok(drafts
-            .iter()
-            .zip(&prepared)
+        Ok(ids
+            .into_iter()
+            .zip(sent)
             .zip(outcomes)
-            .map(|((draft, prepared), outcome)| prepared.report(draft, outcome))
+            .map(result)
             .collect())
     }
-}
-
-fn draft(
-    caller: &Caller,
-    printer: &Fingerprinter,
-    inputs: Vec<NewMemory>,
-    replaces: Option<Uuid>,
-) -> Result<Arc<[Draft]>> {
-    check::at_most("inputs", inputs.len(), MAX_ITEMS)?;
-    let draft =
-        |(at, input)| Draft::new(caller, printer, input, replaces).map_err(|error| error.at(at));
-    inputs.into_iter().enumerate().map(draft).collect()
-}
-
-/// The short read: the org's settings, and which drafts need no vector because they are repeats.
-async fn look(tx: &Tx, drafts: &[Draft]) -> Result<(Arc<OrgSettings>, Vec<Outcome>)> {
-    agents::authorize(
-        tx,
-        &drafts
-            .iter()
-            .map(|draft| draft.input.agent_id)
-            .collect::<Vec<_>>(),
-    )
-    .await?;
-    Ok((tx.settings().await?, repeats::resolve(tx, drafts).await?))
-}
-
-async fn prepare(
-    caller: &Caller,
-    drafts: &Arc<[Draft]>,
-    settings: Arc<OrgSettings>,
-) -> Result<Vec<Prepared>> {
-    let bytes = drafts
-        .iter()
-        .map(|draft| 256 + draft.input.fields.content.as_ref().map_or(0, String::len))
-        .sum();
-    let (all, under) = (drafts.clone(), settings.clone());
-    let admit = move || {
-        let admit = |(at, draft): (usize, &Draft)| {
-            let admitted = draft
-                .input
-                .fields
-                .admit(&under.pii_policy, draft.actor_id.is_some());
-            admitted.map_err(|error| error.at(at))
-        };
-        all.iter()
-            .enumerate()
-            .map(admit)
-            .collect::<Result<Vec<_>>>()
-    };
-    let mut admitted = crunch(bytes, admit).await??;
-    let private = drafts.iter().map(|draft| draft.actor_id.is_some());
-    let texts = admitted.iter_mut().zip(private).collect();
-    caller
-        .services
-        .analyzer
-        .admit(&settings.pii_policy, texts)
-        .await?;
-
-    let drafts = drafts.clone();
-    let prepare = move |(draft, admitted): (&Draft, Admitted)| {
-        let (content, is_findable) = (&admitted.text.content, !admitted.quarantined);
-        // A vector of the text before redaction would still tell of what was removed.
-        let is_unchanged = draft.input.fields.content.as_ref() == Some(content);
-        Prepared {
-            terms: is_findable.then(|| text::terms(content, settings.language)),
-            vector: draft
-                .given_vector
-                .clone()
-                .filter(|_| is_findable && is_unchanged),
-            admitted,
-        }
-    };
-    crunch(bytes, move || {
-        drafts.iter().zip(admitted).map(prepare).collect()
-    })
-    .await
-}
-
-fn entries(drafts: &[Draft], prepared: &mut [Prepared], outcomes: &[Outcome]) -> Vec<Entry> {
-    let new = drafts
-        .iter()
-        .zip(prepared)
-        .zip(outcomes)
-        .filter(|(_, outcome)| **outcome == Outcome::New);
-    new.map(|((draft, prepared), _)| Entry {
-        memory: draft.as_memory(&prepared.admitted),
-        prints: draft.prints,
-        vector: prepared.vector.take(),
-        terms: prepared.terms.take(),
-    })
-    .collect()
 }

@@ -2,18 +2,16 @@
 
 use std::collections::HashMap;
 
+use sea_orm::{ColumnTrait, QueryFilter};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{draft::Draft, store::stored_labels};
-use crate::{
-    error::{Code, Error, Result},
-    memory::{
-        Category, Label, Memory, Status,
-        row::{COLUMNS, Row},
-    },
-    tenant::{Tx, WriteTx},
-};
+use super::draft::Draft;
+use crate::entity::idempotency_record;
+use crate::error::{Code, Error, Result};
+use crate::memory::row::{Row, stored_labels, with_ids};
+use crate::memory::{Category, Label, Memory, Status};
+use crate::tenant::{Tx, WriteTx};
 
 /// What a write turns out to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,14 +49,16 @@ impl Outcome {
 /// Makes writers of the same text or key take turns until they commit. A fixed order rules out
 /// deadlock, and the fingerprints are keyed, so one org cannot aim at another's locks.
 pub(super) async fn lock(tx: &WriteTx, drafts: &[Draft]) -> Result<()> {
-    let prints = drafts.iter().flat_map(|draft| {
+    let fingerprints = drafts.iter().flat_map(|draft| {
         draft
-            .prints
+            .fingerprints
             .content
             .into_iter()
             .chain(draft.idempotency.map(|(key, _)| key))
     });
-    let mut locks: Vec<i64> = prints.map(|print| print.as_u64_pair().0 as i64).collect();
+    let mut locks: Vec<i64> = fingerprints
+        .map(|print| print.as_u64_pair().0 as i64)
+        .collect();
     locks.sort_unstable();
     locks.dedup();
     tx.sql("SELECT count(pg_advisory_xact_lock(uuid_hash_extended($1, 0) # print)) FROM unnest($2) print").bind(locks).execute().await?;
@@ -110,10 +110,10 @@ fn repeats(draft: &Draft, other: &Draft) -> bool {
         given.is_none_or(|given| given == stored.unwrap_or(0))
     };
     let default_labels = [Label::certain(Category::default())];
-    draft.prints.content == other.prints.content
-        && same(draft.prints.tags, other.prints.tags)
-        && same(draft.prints.metadata, other.prints.metadata)
-        && same(draft.prints.vector, other.prints.vector)
+    draft.fingerprints.content == other.fingerprints.content
+        && same(draft.fingerprints.tags, other.fingerprints.tags)
+        && same(draft.fingerprints.metadata, other.fingerprints.metadata)
+        && same(draft.fingerprints.vector, other.fingerprints.vector)
         && draft.input.fields.labels.as_deref().is_none_or(|labels| {
             labels
                 == other
@@ -135,11 +135,11 @@ async fn stored_repeats(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, Uuid>
     let wanted: Vec<_> = drafts
         .iter()
         .map(|draft| {
-            let (prints, input) = (&draft.prints, &draft.input);
+            let (fingerprints, input) = (&draft.fingerprints, &draft.input);
             let (category, labels) = input.fields.labels.as_deref().map(stored_labels).unzip();
             json!({
-                "id": draft.id, "agent": input.agent_id, "content": prints.content, "tags": prints.tags, "metadata": prints.metadata,
-                "vector": prints.vector, "category": category, "labels": labels,
+                "id": draft.id, "agent": input.agent_id, "content": fingerprints.content, "tags": fingerprints.tags, "metadata": fingerprints.metadata,
+                "vector": fingerprints.vector, "category": category, "labels": labels,
                 "observed_at": input.observed_at, "expires_at": input.expires_at,
             })
         })
@@ -160,18 +160,17 @@ async fn stored_repeats(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, Uuid>
     );
     let mut found: Vec<(Uuid, Uuid)> = found.bind(json!(wanted)).values().await?;
     if !found.is_empty() {
-        let standing =
-            still_standing(tx, found.iter().map(|(_, stored)| *stored).collect()).await?;
-        found.retain(|(_, stored)| standing.contains(stored));
+        let valid =
+            treated_as_stored(tx, found.iter().map(|(_, stored)| *stored).collect()).await?;
+        found.retain(|(_, stored)| valid.contains(stored));
     }
     Ok(found.into_iter().collect())
 }
 
 /// Those of the memories that today's policy treats as they are stored. Counting a write as a
 /// repeat of any other would lose it behind a row that the caller cannot see.
-async fn still_standing(tx: &Tx, ids: Vec<Uuid>) -> Result<Vec<Uuid>> {
-    let select = format!("SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1 AND m.id = ANY($2)");
-    let rows: Vec<Row> = tx.sql(select).bind(ids).all().await?;
+async fn treated_as_stored(tx: &Tx, ids: Vec<Uuid>) -> Result<Vec<Uuid>> {
+    let rows = Row::all(tx, with_ids(tx, ids)).await?;
     let policy = &tx.settings().await?.pii_policy;
     let stands = |memory: &Memory| match memory.status {
         Status::Quarantined => {
@@ -194,11 +193,15 @@ async fn used_keys(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, (Uuid, Uui
     if keys.is_empty() {
         return Ok(HashMap::new());
     }
-    let select = "SELECT key_print, request_print, memory_id, duplicate FROM idempotency_records WHERE org_id = $1 AND key_print = ANY($2)";
-    let records: Vec<(Uuid, Uuid, Uuid, bool)> = tx.sql(select).bind(keys).values().await?;
+    let used = idempotency_record::Column::KeyPrint.eq_any(keys);
+    let records = tx
+        .find(idempotency_record::Entity)
+        .filter(used)
+        .all(tx)
+        .await?;
     Ok(records
         .into_iter()
-        .map(|(key, request, memory, duplicate)| (key, (request, memory, duplicate)))
+        .map(|it| (it.key_print, (it.request_print, it.memory_id, it.duplicate)))
         .collect())
 }
 

@@ -1,151 +1,239 @@
-//! Puts memories, their vectors and their terms into the tables.
+//! Puts entries into the tables, with a few statements however many there are.
+//!
+//! Rows travel as JSON objects by column name, and their vectors beside them in one array.
 
-use serde_json::json;
+use sea_orm::{ColumnTrait, QueryFilter};
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
 
-use super::draft::Prints;
-use crate::{
-    embed::Embedding,
-    error::Result,
-    memory::{
-        Category, Label, Memory,
-        row::{COLUMNS, Row},
-    },
-    tenant::WriteTx,
-    text::Terms,
-};
+use super::{Entry, Target};
+use crate::embed::Embedding;
+use crate::entity::memory_term;
+use crate::error::Result;
+use crate::memory::row::{self, COLUMNS, REVISED, Row, Stored, object};
+use crate::tenant::{Sql, WriteTx};
+use crate::text::Terms;
 
-/// A memory with all that makes it findable. A quarantined one has no vector and no terms.
-pub(in crate::memory) struct Entry {
-    pub memory: Memory,
-    pub prints: Prints,
-    pub vector: Option<Embedding>,
-    pub terms: Option<Terms>,
-}
+type Values = Map<String, Value>;
 
-impl Entry {
-    /// What conflict detection needs of it, if it has a vector.
-    pub(super) fn written(&self) -> Option<crate::memory::conflicts::Written<'_>> {
-        Some((&self.memory, self.vector.as_ref()?))
-    }
-}
-
-/// The `category` and `labels` columns. The usual single certain label takes no room.
-pub(in crate::memory) fn stored_labels(labels: &[Label]) -> (Category, &[Label]) {
-    let category = labels
-        .first()
-        .map(|label| label.category)
-        .unwrap_or_default();
-    (
-        category,
-        if labels == [Label::certain(category)] {
-            &[]
-        } else {
-            labels
-        },
-    )
-}
-
-/// Where an inserted memory's times, revision and votes come from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::memory) enum Past {
-    /// It has none, and begins now by the database's clock.
-    None,
-    /// It is restored with those that it had.
-    Kept,
-}
-
-/// Inserts new memories with two statements, however many there are.
-pub(in crate::memory) async fn insert(tx: &WriteTx, entries: &[Entry]) -> Result<Vec<Row>> {
-    insert_with(tx, entries, Past::None).await
-}
-
-/// As [`insert`], for memories that may have a past.
-pub(in crate::memory) async fn insert_with(
-    tx: &WriteTx,
-    entries: &[Entry],
-    past: Past,
-) -> Result<Vec<Row>> {
-    if entries.is_empty() {
-        return Ok(Vec::new());
-    }
-    // The vectors travel as one binary array, which each row slices.
-    let mut vectors: Vec<f32> = Vec::new();
-    let rows: Vec<_> = entries
-        .iter()
-        .map(|Entry { memory, prints, vector, terms }| {
-            let (category, labels) = stored_labels(&memory.labels);
-            let slice = vector.as_ref().map(|vector| {
-                vectors.extend(vector.as_slice());
-                [vectors.len() - vector.as_slice().len() + 1, vectors.len()]
-            });
-            json!({
-                "id": memory.id, "agent_id": memory.agent_id, "actor_id": memory.actor_id, "session_id": memory.session_id,
-                "content": memory.text.content, "tags": memory.text.tags, "metadata": memory.text.metadata,
-                "redactions": memory.redactions, "category": category, "labels": labels, "status": memory.status,
-                "observed_at": memory.observed_at, "expires_at": memory.expires_at,
-                "created_at": memory.created_at, "updated_at": memory.updated_at, "superseded_at": memory.superseded_at,
-                "revision": memory.revision, "helpful_votes": memory.helpful_votes, "unhelpful_votes": memory.unhelpful_votes,
-                "term_count": terms.as_ref().map_or(0, |terms| terms.length), "slice": slice,
-                "content_print": prints.content, "tags_print": prints.tags.unwrap_or(0),
-                "metadata_print": prints.metadata.unwrap_or(0), "vector_print": prints.vector.unwrap_or(0),
-            })
-        })
-        .collect();
-    let columns = "id, agent_id, actor_id, session_id, content, tags, metadata, redactions, category, labels, status,
-        observed_at, expires_at, term_count, content_print, tags_print, metadata_print, vector_print";
-    let past = match past {
-        Past::None => "",
-        Past::Kept => {
-            ", created_at, updated_at, superseded_at, revision, helpful_votes, unhelpful_votes"
+/// Returns the rows of `memories` that were written. One that nothing would change is left alone.
+pub(super) async fn save(tx: &WriteTx, entries: &[Entry]) -> Result<Vec<Row>> {
+    let (mut new, mut restored, mut past) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut changed, mut changed_past) = (Vec::new(), Vec::new());
+    for entry in entries {
+        match &entry.target {
+            Target::New => new.push((without(memory_row(entry), CLOCKED), entry)),
+            Target::Restored => restored.push((memory_row(entry), entry)),
+            Target::RestoredRevision => past.push((revision_row(entry), entry)),
+            Target::Replacing(old) if old.is_past => changed_past.push((patch(old, entry), entry)),
+            Target::Replacing(old) => changed.push((patch(old, entry), entry)),
         }
-    };
-    let inserted = tx
-        .sql(format!(
-            "INSERT INTO memories AS m (org_id, {columns}{past}, embedding)
-             SELECT $1, {columns}{past}, ($3::real[])[slice[1]:slice[2]]::halfvec
-             FROM jsonb_to_recordset($2) r (id uuid, agent_id uuid, actor_id text, session_id text, content text, tags text[],
-                 metadata jsonb, redactions text[], category text, labels jsonb, status text, observed_at timestamptz,
-                 expires_at timestamptz, term_count integer, content_print uuid, tags_print bigint, metadata_print bigint,
-                 created_at timestamptz, updated_at timestamptz, superseded_at timestamptz,
-                 revision integer, helpful_votes integer, unhelpful_votes integer,
-                 vector_print bigint, slice integer[])
-             RETURNING {COLUMNS}"
-        ))
-        .bind(json!(rows))
-        .bind(vectors)
-        .all()
-        .await?;
-    insert_terms(
-        tx,
-        entries
-            .iter()
-            .filter_map(|entry| Some((&entry.memory, entry.terms.as_ref()?)))
-            .collect(),
-    )
-    .await?;
-    Ok(inserted)
+    }
+    let mut saved = insert(tx, "memories", new, &format!("RETURNING {COLUMNS}")).await?;
+    insert(tx, "memories", restored, "").await?;
+    insert(tx, "memory_revisions", past, "").await?;
+    saved.extend(update_memories(tx, changed).await?);
+    update_revisions(tx, changed_past).await?;
+    insert_terms(tx, entries).await?;
+    Ok(saved)
 }
 
-/// Adds the postings of memories that have none.
-pub(in crate::memory) async fn insert_terms(
+/// The columns that the database's clock fills.
+const CLOCKED: &[&str] = &["created_at", "updated_at"];
+
+fn without(mut values: Values, columns: &[&str]) -> Values {
+    values.retain(|column, _| !columns.contains(&column.as_str()));
+    values
+}
+
+/// The terms that an entry is found by. `None` leaves the stored ones.
+fn terms(entry: &Entry) -> Option<(u32, Vec<&str>, Vec<u16>)> {
+    if !entry.is_findable() {
+        return Some(Default::default());
+    }
+    let Terms { length, counts } = entry.terms.as_ref()?;
+    let (terms, frequencies) = counts
+        .iter()
+        .map(|(term, count)| (term.as_str(), *count))
+        .unzip();
+    Some((*length, terms, frequencies))
+}
+
+fn memory_row(entry: &Entry) -> Values {
+    let mut values = row::values(&entry.memory);
+    values.extend(entry.fingerprints.or_empty().values());
+    values.insert(
+        "term_count".into(),
+        terms(entry).unwrap_or_default().0.into(),
+    );
+    values
+}
+
+fn revision_row(entry: &Entry) -> Values {
+    let (memory, (length, terms, frequencies)) = (&entry.memory, terms(entry).unwrap_or_default());
+    let mut values = row::values(memory);
+    values.retain(|column, _| REVISED.contains(&column.as_str()));
+    values.extend(object(json!({
+        "memory_id": memory.id, "valid_from": memory.updated_at, "valid_until": memory.superseded_at,
+        "term_count": length, "terms": terms, "frequencies": frequencies,
+    })));
+    values
+}
+
+/// The columns that an entry changes. Whatever else was written since it was read is kept.
+fn patch(old: &Stored, entry: &Entry) -> Values {
+    let (before, mut patch) = (row::values(&old.memory), row::values(&entry.memory));
+    patch.retain(|column, value| before.get(column) != Some(value));
+    patch.extend(entry.fingerprints.values());
+    if old.is_pending {
+        patch.insert("pending".into(), false.into());
+    }
+    if let Some((length, terms, frequencies)) = terms(entry) {
+        patch.insert("term_count".into(), length.into());
+        if old.is_past {
+            patch.extend(object(json!({"terms": terms, "frequencies": frequencies})));
+        }
+    }
+    patch
+}
+
+fn vector(entry: &Entry) -> Option<&Embedding> {
+    entry.vector.as_ref().filter(|_| entry.may_have_vector())
+}
+
+async fn insert(
     tx: &WriteTx,
-    memories: Vec<(&Memory, &Terms)>,
-) -> Result<()> {
-    let rows: Vec<_> = memories
-        .into_iter()
-        .map(|(memory, terms)| {
-            let (words, frequencies): (Vec<&str>, Vec<u16>) = terms.counts.iter().map(|(word, count)| (word.as_str(), *count)).unzip();
-            json!({"id": memory.id, "agent": memory.agent_id, "actor": memory.actor_id, "length": terms.length, "terms": words, "frequencies": frequencies})
-        })
-        .collect();
-    tx.sql(
-        "INSERT INTO memory_terms (org_id, agent_id, actor_id, memory_id, term_count, term, frequency)
-         SELECT $1, m.agent, m.actor, m.id, m.length, t.term, t.frequency
-         FROM jsonb_to_recordset($2) m (id uuid, agent uuid, actor text, length integer, terms text[], frequencies integer[]),
-              unnest(m.terms, m.frequencies) t (term, frequency)",
-    )
-    .bind(json!(rows))
-    .execute()
-    .await?;
+    table: &str,
+    rows: Vec<(Values, &Entry)>,
+    returning: &str,
+) -> Result<Vec<Row>> {
+    let Some((first, _)) = rows.first() else {
+        return Ok(Vec::new());
+    };
+    let columns = Vec::from_iter(first.keys().map(String::as_str)).join(", ");
+    let (rows, entries): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let insert = tx.sql(format!(
+        "INSERT INTO {table} (org_id, {columns}, embedding)
+         SELECT $1, {columns}, ($vectors)[ordinality]::halfvec
+         FROM jsonb_populate_recordset(NULL::{table}, $2) WITH ORDINALITY {returning}"
+    ));
+    insert
+        .bind(Value::from(rows))
+        .bind_vectors(entries.into_iter().map(vector))
+        .all()
+        .await
+}
+
+/// An `UPDATE` of `columns` and the vector of each row `t` by its patch `p`. `rest` follows them.
+fn update<'t>(
+    tx: &'t WriteTx,
+    table: &str,
+    columns: &str,
+    rest: &str,
+    patches: Vec<(Values, &Entry)>,
+) -> Sql<'t> {
+    let (patches, entries): (Vec<_>, Vec<_>) = patches.into_iter().unzip();
+    let each = entries.iter().map(|entry| {
+        (
+            entry.memory.id,
+            entry.memory.revision,
+            entry.may_have_vector(),
+        )
+    });
+    let (ids, revisions, embedded): (Vec<_>, Vec<_>, Vec<_>) = each.collect();
+    let update = tx.sql(format!(
+        "WITH p (memory, number, embedded, patch, vector) AS (
+            SELECT * FROM ROWS FROM (unnest($2), unnest($3), unnest($4), jsonb_array_elements($5), unnest($vectors)))
+         UPDATE {table} t SET ({columns}) = (SELECT {columns} FROM jsonb_populate_record(t, p.patch)),
+            embedding = CASE WHEN p.embedded THEN coalesce(p.vector::halfvec, t.embedding) END {rest}"
+    ));
+    let update = update
+        .bind(ids)
+        .bind(revisions)
+        .bind(embedded)
+        .bind(Value::from(patches));
+    update.bind_vectors(entries.into_iter().map(vector))
+}
+
+async fn update_memories(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Result<Vec<Row>> {
+    let Some((_, first)) = patches.first() else {
+        return Ok(Vec::new());
+    };
+    let having = |column: &str| {
+        let having = patches
+            .iter()
+            .filter(|(patch, _)| patch.contains_key(column));
+        Vec::from_iter(having.map(|(_, entry)| entry.memory.id))
+    };
+    keep_revisions(tx, having("revision")).await?;
+    let reindexed = having("term_count");
+    if !reindexed.is_empty() {
+        let postings = memory_term::Column::MemoryId.eq_any(reindexed);
+        tx.delete(memory_term::Entity)
+            .filter(postings)
+            .exec(tx)
+            .await?;
+    }
+
+    let columns = without(without(memory_row(first), CLOCKED), &["id"]);
+    let columns = Vec::from_iter(columns.keys().map(String::as_str)).join(", ") + ", pending";
+    let rest = format!(
+        ", indexed = t.indexed AND p.embedded,
+            updated_at = CASE WHEN p.patch ? 'revision' THEN greatest(now(), t.updated_at) ELSE t.updated_at END
+         FROM p WHERE t.org_id = $1 AND t.id = ANY($2) AND t.id = p.memory
+            AND (p.vector IS NOT NULL OR NOT p.embedded OR NOT jsonb_build_object('term_count', t.term_count) @> p.patch)
+         RETURNING {COLUMNS}"
+    );
+    update(tx, "memories", &columns, &rest, patches).all().await
+}
+
+async fn update_revisions(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Result<()> {
+    if !patches.is_empty() {
+        let columns =
+            "content, tags, metadata, redactions, verdict, term_count, terms, frequencies";
+        let rest = "FROM p WHERE t.org_id = $1 AND t.memory_id = ANY($2) AND (t.memory_id, t.revision) = (p.memory, p.number)";
+        update(tx, "memory_revisions", columns, rest, patches)
+            .execute()
+            .await?;
+    }
+    Ok(())
+}
+
+/// Copies what these memories say now into their history.
+async fn keep_revisions(tx: &WriteTx, ids: Vec<Uuid>) -> Result<()> {
+    if !ids.is_empty() {
+        let columns = REVISED.join(", ") + ", embedding, term_count";
+        let insert = tx.sql(format!(
+            "INSERT INTO memory_revisions (org_id, memory_id, valid_from, valid_until, {columns}, terms, frequencies)
+             SELECT $1, id, updated_at, greatest(now(), updated_at), {columns}, t.*
+             FROM memories m, LATERAL (
+                SELECT coalesce(array_agg(term), '{{}}'), coalesce(array_agg(frequency), '{{}}')
+                FROM memory_terms WHERE org_id = $1 AND memory_id = m.id) t
+             WHERE m.org_id = $1 AND m.id = ANY($2)"
+        ));
+        insert.bind(ids).execute().await?;
+    }
+    Ok(())
+}
+
+async fn insert_terms(tx: &WriteTx, entries: &[Entry]) -> Result<()> {
+    let postings = |entry: &Entry| {
+        let (memory, (length, terms, frequencies)) = (&entry.memory, terms(entry)?);
+        Some(json!({
+            "id": memory.id, "agent": memory.agent_id, "actor": memory.actor_id,
+            "length": length, "terms": terms, "frequencies": frequencies,
+        }))
+    };
+    let current = entries.iter().filter(|entry| !entry.is_past());
+    let rows: Vec<_> = current.filter_map(postings).collect();
+    if !rows.is_empty() {
+        let insert = tx.sql(
+            "INSERT INTO memory_terms (org_id, agent_id, actor_id, memory_id, term_count, term, frequency)
+             SELECT $1, m.agent, m.actor, m.id, m.length, t.term, t.frequency
+             FROM jsonb_to_recordset($2) m (id uuid, agent uuid, actor text, length integer, terms text[], frequencies integer[]),
+                unnest(m.terms, m.frequencies) t (term, frequency)",
+        );
+        insert.bind(Value::from(rows)).execute().await?;
+    }
     Ok(())
 }

@@ -1,26 +1,29 @@
 //! Replacing a memory with another, and keeping the lineage.
 
+use sea_orm::sea_query::{Expr, LockType};
+use sea_orm::{ColumnTrait, QueryFilter, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
-use super::{Locked, Remembered, find, input::NewMemory, shared_is_read_only};
-use crate::{
-    access::Caller,
-    audit::Entry,
-    error::{Code, Error, Result},
-    memory::{
-        Status, Writer,
-        relationships::{self, Kind},
-    },
-    tenant::{ActorId, WriteTx},
-};
+use super::{Locked, NewMemory, Remembered, find, insert_edge, require_own};
+use crate::entity::memory::{self, Column};
+use crate::error::{Code, Error, Result};
+use crate::memory::row::{Row, with_ids};
+use crate::memory::{RelationshipKind, Status, Writer, audit_entry};
+use crate::request::Caller;
+use crate::tenant::{ActorId, WriteTx};
 
 impl Writer {
     /// Stores `input` and marks the memory `id` as superseded by it, in one transaction.
     pub async fn supersede(&self, id: Uuid, mut input: NewMemory) -> Result<Remembered> {
-        let old = find(self, &self.tenant.read(), "id", id, Locked::No).await?;
-        if self.tenant.actor_id().is_some() && old.actor_id.is_none() {
-            return Err(shared_is_read_only());
-        }
+        let old = find(
+            &self.caller,
+            &self.caller.tenant.read(),
+            "id",
+            id,
+            Locked::No,
+        )
+        .await?;
+        require_own(&self.caller, &old)?;
         // Left to default, the replacement of a private memory would be shared with every user.
         if input.actor.is_none() {
             input.actor = old
@@ -42,8 +45,16 @@ impl Writer {
     }
 }
 
+/// Locks both ends, in a fixed order that rules out deadlock.
+pub(super) async fn lock(tx: &WriteTx, ends: [Uuid; 2]) -> Result<()> {
+    let select = with_ids(tx, ends).order_by_asc(Column::Id);
+    Row::all(tx, select.lock(LockType::NoKeyUpdate))
+        .await
+        .map(drop)
+}
+
 /// Marks the active memory `old`, named in `field`, as superseded by `new`.
-pub(in crate::memory) async fn replace(
+pub(crate) async fn mark_superseded(
     caller: &Caller,
     tx: &WriteTx,
     field: &str,
@@ -58,12 +69,20 @@ pub(in crate::memory) async fn replace(
     }
     // A replacement that only repeats the memory leaves it as it is.
     if old != new {
-        tx.sql("UPDATE memories SET status = 'superseded', superseded_at = greatest(now(), updated_at) WHERE org_id = $1 AND id = $2")
-            .bind(old)
-            .execute()
+        tx.update(memory::Entity)
+            .filter(Column::Id.eq(old))
+            .col_expr(
+                Column::Status,
+                Expr::value(<&str>::from(Status::Superseded)),
+            )
+            .col_expr(
+                Column::SupersededAt,
+                Expr::cust("greatest(now(), updated_at)"),
+            )
+            .exec(tx)
             .await?;
-        relationships::insert(tx, new, old, Kind::Supersedes).await?;
-        let entry = Entry::about("memory.supersede", [&**current]);
+        insert_edge(tx, new, old, RelationshipKind::Supersedes).await?;
+        let entry = audit_entry("memory.supersede", [&**current]);
         entry
             .detail(serde_json::json!({"by": new}))
             .record(tx)

@@ -3,28 +3,20 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use serde_json::json;
 use uuid::Uuid;
 
-use super::{
-    ATTEMPTS, Locked, crunch,
-    draft::Prints,
-    find,
-    input::Fields,
-    kept_changing,
-    store::{self, Entry, stored_labels},
-};
-use crate::{
-    audit,
-    error::{Code, Error, Result},
-    memory::{
-        Memory, Shown, Status, Writer, conflicts, hydrate,
-        row::{COLUMNS, Row},
-    },
-    pii::{self, Admitted, FreeText, Verdict},
-    tenant::{OrgSettings, WriteTx},
-    text,
-};
+use super::input::Fields;
+use super::{Entry, Locked, find, pipeline};
+use crate::audit;
+use crate::embed::Embedding;
+use crate::error::{Code, Error, Result};
+use crate::memory::read::hydrate;
+use crate::memory::row::{Row, Stored};
+use crate::memory::write::{Fingerprints, Incoming, Reindex, Target, Write};
+use crate::memory::{Memory, ScreenedMemory, Status, Writer, audit_entry};
+use crate::pii::{Admitted, Categories, FreeText, Verdict};
+use crate::request::Caller;
+use crate::tenant::{Fingerprinter, OrgSettings, Tx, WriteTx};
 
 /// A change to a memory. What is not given stays as it is.
 pub struct Change {
@@ -37,121 +29,143 @@ pub struct Change {
 
 impl Writer {
     /// The memory after the change, or `None` if the change put it in quarantine.
-    pub async fn update(&self, mut change: Change) -> Result<Option<Shown>> {
-        let given_vector = change
+    pub async fn update(&self, mut change: Change) -> Result<Option<ScreenedMemory>> {
+        let caller = &self.caller;
+        let vector = change
             .fields
-            .check(self.services.embedder.model().dimension)?;
-        let printer = self.tenant.fingerprinter().await?;
-        for _ in 0..ATTEMPTS {
-            let look = self.tenant.read();
-            let (seen, settings) = (
-                find(self, &look, "id", change.id, Locked::No).await?,
-                look.settings().await?,
-            );
-            drop(look);
-
-            // Only what was given is prepared, so this holds whatever else changes meanwhile.
-            let admitted = self.admit_change(&change.fields, &seen, &settings).await?;
-            let terms = if change.fields.content.is_some() && !admitted.quarantined {
-                let (content, language) = (admitted.text.content.clone(), settings.language);
-                Some(crunch(content.len(), move || text::terms(&content, language)).await?)
-            } else {
-                None
-            };
-            let was_redacted = change
-                .fields
-                .content
-                .as_ref()
-                .is_some_and(|given| *given != admitted.text.content);
-            let mut vector = given_vector
-                .clone()
-                .filter(|_| !was_redacted && !admitted.quarantined);
-            if vector.is_none() && terms.is_some() {
-                let texts = vec![admitted.text.content.clone()];
-                vector = self
-                    .services
-                    .embedder
-                    .embed_documents(self.tenant.org_id(), texts)
-                    .await?
-                    .pop();
-            }
-
-            let tx = self.tenant.write();
-            let current = find(self, &tx, "id", change.id, Locked::Yes).await?;
-            let relied_on_text = !seen.verdict.approved.is_empty();
-            if tx.settings().await? != settings
-                || (&current.actor_id, current.verdict) != (&seen.actor_id, seen.verdict)
-                || (relied_on_text && current.text != seen.text)
-            {
-                continue;
-            }
-            change.check_against(&current)?;
-            let prints = Prints::of(
-                &printer,
-                current.agent_id,
-                current.actor_id.as_deref(),
-                current.session_id.as_deref(),
-                &change.fields,
-            );
-            let entry = Entry {
-                memory: change.apply(&current, admitted),
-                prints,
+            .check(caller.services.embedder.model().dimension)?;
+        let fingerprinter = caller.tenant.fingerprinter().await?;
+        pipeline::run(
+            caller,
+            &Update {
+                caller,
+                change,
                 vector,
-                terms,
-            };
-            // A trigger drops the open conflicts of the old text, so the new one is judged afresh.
-            let reworded = entry
-                .written()
-                .filter(|(memory, _)| memory.text.content != current.text.content);
-            let findings = conflicts::find(&tx, reworded.into_iter().collect()).await?;
-            let saved = save(&tx, &current, entry).await?.into_memory();
-            conflicts::open(&tx, findings).await?;
-            audit::Entry::about("memory.update", [&**current])
-                .record(&tx)
-                .await?;
-            tx.commit().await?;
-            let is_held = saved
-                .as_ref()
-                .is_some_and(|memory| memory.status == Status::Quarantined);
-            return Ok(if is_held {
-                None
-            } else {
-                hydrate::screen(self, &settings.pii_policy, saved)
-            });
-        }
-        Err(kept_changing())
+                fingerprinter,
+            },
+        )
+        .await
+    }
+}
+
+struct Update<'a> {
+    caller: &'a Caller,
+    change: Change,
+    vector: Option<Embedding>,
+    fingerprinter: Fingerprinter,
+}
+
+/// The memory as it was last read, and the given fields after the policy.
+struct Plan {
+    seen: ScreenedMemory,
+    admitted: Admitted,
+}
+
+impl Write for Update<'_> {
+    type Plan = Plan;
+    type Output = Option<ScreenedMemory>;
+
+    async fn read(&self, tx: &Tx) -> Result<Plan> {
+        let seen = find(self.caller, tx, "id", self.change.id, Locked::No).await?;
+        Ok(Plan {
+            seen,
+            admitted: Admitted::default(),
+        })
     }
 
-    /// The given fields after both tiers. An edit voids an approval, so the change also counts as
-    /// quarantined if the fields that it leaves alone needed one.
-    async fn admit_change(
+    /// Only what was given is admitted and indexed, so that holds whatever else changes meanwhile.
+    async fn apply_policy(
         &self,
-        given: &Fields,
-        seen: &Memory,
+        plan: &mut Plan,
         settings: &Arc<OrgSettings>,
-    ) -> Result<Admitted> {
-        let (fields, under, private) = (given.clone(), settings.clone(), seen.actor_id.is_some());
-        let (analyzer, policy) = (&self.services.analyzer, &settings.pii_policy);
-        let bytes = given.content.as_ref().map_or(0, String::len);
-        let mut admitted =
-            crunch(bytes, move || fields.admit(&under.pii_policy, private)).await??;
-        analyzer
-            .admit(policy, vec![(&mut admitted, private)])
-            .await
-            .map_err(|error| Error {
-                item: None,
-                ..error
-            })?;
+    ) -> Result<Vec<Entry>> {
+        let (given, seen) = (&self.change.fields, &plan.seen);
+        let is_private = seen.actor_id.is_some();
+        let texts = vec![Incoming {
+            item: 0,
+            text: given.text(),
+            is_private,
+        }];
+        let admitted = pipeline::admit(self.caller, settings, texts).await;
+        let mut admitted = admitted.map_err(Error::without_item)?.remove(0);
+        // An edit voids an approval, so the fields that it leaves alone must not have needed one.
         if !seen.verdict.approved.is_empty() && given.over(&seen.text, &admitted.text) != seen.text
         {
-            let (kept, forbidden) = (
-                given.over(&seen.text, &FreeText::default()),
-                policy.forbidden(private),
-            );
-            let named = analyzer.find(&kept, forbidden).await?.categories();
-            admitted.quarantined |= !kept.categories(forbidden).union(named).is_empty();
+            let kept = given.over(&seen.text, &FreeText::default());
+            let forbidden = settings.pii_policy.forbidden(is_private);
+            let named = self.caller.services.analyzer.find(&kept, forbidden).await?;
+            admitted.quarantined |= !kept
+                .categories(forbidden)
+                .union(named.categories())
+                .is_empty();
         }
-        Ok(admitted)
+        plan.admitted = admitted;
+        Ok(vec![self.entry(plan)])
+    }
+
+    async fn confirm(
+        &self,
+        plan: &mut Plan,
+        tx: &WriteTx,
+        entries: &mut Vec<Entry>,
+    ) -> Result<bool> {
+        let current = find(self.caller, tx, "id", self.change.id, Locked::Yes).await?;
+        let seen = std::mem::replace(&mut plan.seen, current.clone());
+        let relied_on_text = !seen.verdict.approved.is_empty();
+        if (&current.actor_id, current.verdict) != (&seen.actor_id, seen.verdict)
+            || (relied_on_text && current.text != seen.text)
+        {
+            return Ok(false);
+        }
+        self.change.check_against(&current)?;
+        let Entry { vector, terms, .. } = entries.remove(0);
+        entries.push(Entry {
+            vector,
+            terms,
+            ..self.entry(plan)
+        });
+        Ok(true)
+    }
+
+    fn audit(&self, plan: &Plan, _: &[Entry]) -> Option<audit::Entry> {
+        Some(audit_entry("memory.update", [&**plan.seen]))
+    }
+
+    async fn finish(&self, plan: Plan, tx: &WriteTx, mut saved: Vec<Row>) -> Result<Self::Output> {
+        let policy = &tx.settings().await?.pii_policy;
+        Ok(match saved.pop().map(Row::into_memory) {
+            None => Some(plan.seen),
+            Some(Some(memory)) if memory.status == Status::Quarantined => None,
+            Some(memory) => hydrate::guard(self.caller, policy, memory),
+        })
+    }
+}
+
+impl Update<'_> {
+    fn entry(&self, Plan { seen, admitted }: &Plan) -> Entry {
+        let (given, old) = (&self.change.fields, Stored::of(seen));
+        let (actor, session) = (seen.actor_id.as_deref(), seen.session_id.as_deref());
+
+        let is_reworded = given.content.is_some() && !admitted.quarantined;
+        Entry {
+            fingerprints: Fingerprints::of(
+                &self.fingerprinter,
+                seen.agent_id,
+                actor,
+                session,
+                given,
+            ),
+            reindex: if is_reworded {
+                Reindex::All
+            } else {
+                Reindex::Nothing
+            },
+            vector: given.usable(&self.vector, admitted),
+            ..Entry::new(
+                self.change.apply(seen, admitted),
+                Target::Replacing(old.into()),
+            )
+        }
     }
 }
 
@@ -183,24 +197,20 @@ impl Change {
         }
     }
 
-    fn apply(&self, current: &Memory, admitted: Admitted) -> Memory {
+    fn apply(&self, current: &Memory, admitted: &Admitted) -> Memory {
         let mut memory = current.clone();
         memory.text = self.fields.over(&current.text, &admitted.text);
         let (given, text) = (&self.fields, &memory.text);
         // An earlier redaction is still listed as long as its placeholder is there.
         let mut redactions = admitted.redactions;
-        for category in current
-            .redactions
-            .iter()
-            .filter_map(|name| pii::Category::from_name(name))
-        {
+        for category in Categories::named(&current.redactions).iter() {
             text.each_text(&mut |text, _| {
                 if text.contains(category.placeholder()) {
                     redactions.insert(category);
                 }
             });
         }
-        memory.redactions = super::draft::names(redactions);
+        memory.redactions = redactions.names();
         memory.labels = given.labels.clone().unwrap_or(memory.labels);
         memory.expires_at = self.expires_at.unwrap_or(memory.expires_at);
         // The text that is already there has passed the guard, perhaps by a reviewer's approval.
@@ -213,81 +223,9 @@ impl Change {
                 memory.status = Status::Quarantined;
             }
         }
+        // A change that leaves the memory saying the same makes no revision, so sending one twice is harmless.
+        memory.revision +=
+            i32::from((&memory.text, &memory.labels) != (&current.text, &current.labels));
         memory
     }
-}
-
-/// Writes the new state. A change that leaves the memory saying the same makes no revision, so
-/// sending one twice is harmless.
-async fn save(tx: &WriteTx, current: &Memory, entry: Entry) -> Result<Row> {
-    let Entry {
-        memory,
-        prints,
-        vector,
-        terms,
-    } = entry;
-    let is_revised = (&memory.text, &memory.labels) != (&current.text, &current.labels);
-    let is_held = memory.status == Status::Quarantined;
-    if is_revised {
-        keep_revision(tx, memory.id).await?;
-    }
-    let (category, labels) = stored_labels(&memory.labels);
-    let row = tx
-        .sql(format!(
-            "UPDATE memories m SET content = $3, tags = $4, metadata = $5, redactions = $6, category = $7, labels = $8,
-                 expires_at = $9, status = $10, revision = revision + $11::int,
-                 updated_at = CASE WHEN $11 THEN greatest(now(), updated_at) ELSE updated_at END,
-                 content_print = coalesce($12, content_print), tags_print = coalesce($13, tags_print),
-                 metadata_print = coalesce($14, metadata_print),
-                 vector_print = coalesce($15, CASE WHEN $12 IS NULL THEN vector_print ELSE 0 END),
-                 term_count = CASE WHEN $10 = 'active' THEN coalesce($16, term_count) ELSE 0 END,
-                 verdict = $18, indexed = indexed AND $10 = 'active',
-                 embedding = CASE WHEN $10 = 'active' THEN coalesce($17::real[]::halfvec, embedding) END
-             WHERE m.org_id = $1 AND m.id = $2 RETURNING {COLUMNS}"
-        ))
-        .bind(memory.id)
-        .bind(&memory.text.content)
-        .bind(memory.text.tags.clone())
-        .bind(memory.text.metadata.clone())
-        .bind(memory.redactions.clone())
-        .bind(<&str>::from(category))
-        .bind(json!(labels))
-        .bind(memory.expires_at)
-        .bind(<&str>::from(memory.status))
-        .bind(is_revised)
-        .bind(prints.content)
-        .bind(prints.tags)
-        .bind(prints.metadata)
-        .bind(prints.vector)
-        .bind(terms.as_ref().map(|terms| terms.length as i32))
-        .bind(vector.map(|vector| vector.as_slice().to_vec()))
-        .bind(memory.verdict.column())
-        .one()
-        .await?;
-    if terms.is_some() || is_held {
-        tx.sql("DELETE FROM memory_terms WHERE org_id = $1 AND memory_id = $2")
-            .bind(memory.id)
-            .execute()
-            .await?;
-    }
-    if let Some(terms) = &terms {
-        store::insert_terms(tx, vec![(&memory, terms)]).await?;
-    }
-    row.ok_or_else(|| Error::internal("a locked memory could not be updated"))
-}
-
-async fn keep_revision(tx: &WriteTx, id: Uuid) -> Result<()> {
-    tx.sql(
-        "INSERT INTO memory_revisions (org_id, memory_id, revision, valid_from, valid_until, content, tags, metadata,
-             redactions, verdict, category, labels, embedding, term_count, terms, frequencies)
-         SELECT $1, m.id, m.revision, m.updated_at, greatest(now(), m.updated_at), m.content, m.tags, m.metadata,
-             m.redactions, m.verdict, m.category, m.labels, m.embedding, m.term_count, coalesce(t.terms, '{}'), coalesce(t.frequencies, '{}')
-         FROM memories m, (SELECT array_agg(term) AS terms, array_agg(frequency) AS frequencies
-                           FROM memory_terms WHERE org_id = $1 AND memory_id = $2) t
-         WHERE m.org_id = $1 AND m.id = $2",
-    )
-    .bind(id)
-    .execute()
-    .await?;
-    Ok(())
 }

@@ -338,6 +338,9 @@ async fn erasing_an_org_needs_a_grant_and_leaves_the_operators_nothing_of_it() {
             .fails("FORBIDDEN", "break-glass grant");
     }
     let [.., wide] = grant(&app, &org, &["memory:erase", "org:manage"]).await;
+    erase(&wide.acting_for("someone"), "Acme")
+        .await
+        .fails("FORBIDDEN", "not bound");
     erase(&wide, "Acne").await.fails("BAD_INPUT", "confirmName");
     assert_eq!(erase(&wide, "Acme").await.data()["eraseOrg"]["kind"], "org");
     assert_eq!(app.tables_holding(&org.org.to_string()).await, ["erasures"]);

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 
 use super::Service;
-use crate::support::{App, Options, json};
+use crate::support::{App, Options, eventually, json};
 
 /// A gateway that uses the service, and the one whose database it shares.
 async fn start() -> (Service, App, App) {
@@ -74,4 +74,37 @@ async fn a_failure_stores_nothing() {
     assert_eq!(org.memory(&id, "revision").await["revision"], 1);
     service.log().poison = None;
     assert_eq!(org.remember_many(&agent, batch()).await.len(), 100);
+}
+
+#[tokio::test]
+async fn a_request_holds_no_connection_while_one_of_its_fields_waits_for_the_embedder() {
+    let (service, _, first) = start().await;
+    let app = first
+        .replica(Options {
+            embedder: Some(service.embedder()),
+            pool_size: Some(1),
+            ..Options::default()
+        })
+        .await;
+    let ((org, agent), other) = (app.org_with_agent().await, app.org("other").await);
+    let search = "search(input: {agentId: $agent, query: \"slow\"}) { score }";
+    let agents = "agents { nodes { name } }";
+    for fields in [[agents, search], [search, agents]] {
+        service.log().received.clear();
+        let paused = service.pause.lock().await;
+        let query = format!("query($agent: ID!) {{ {} }}", fields.join(" "));
+        let meanwhile = async {
+            eventually("the embedder is asked", async || {
+                !service.log().received.is_empty()
+            })
+            .await;
+            other.ask("{ viewer { org { name } } }", json!({})).await;
+            drop(paused);
+        };
+        let (answer, ()) = tokio::join!(org.ask(&query, json!({"agent": agent})), meanwhile);
+        assert_eq!(
+            answer,
+            json!({"agents": {"nodes": [{"name": "agent"}]}, "search": []})
+        );
+    }
 }

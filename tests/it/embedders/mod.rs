@@ -22,6 +22,8 @@ struct Service {
     url: String,
     dimension: usize,
     state: Arc<Mutex<Log>>,
+    /// No request is answered while a test holds this.
+    pause: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ impl Service {
             url: format!("http://{}/v1", listener.local_addr().unwrap()),
             dimension,
             state: Arc::default(),
+            pause: Arc::default(),
         };
         let router = Router::new()
             .route("/v1/embeddings", post(answer))
@@ -94,8 +97,9 @@ async fn answer(
     Json(body): Json<Value>,
 ) -> Result<Json<Value>, StatusCode> {
     let texts: Vec<String> = serde_json::from_value(body["input"].clone()).unwrap();
+    service.log().received.extend(texts.clone());
+    drop(service.pause.lock().await);
     let mut log = service.log();
-    log.received.extend(texts.clone());
     if texts.iter().any(|text| Some(text.as_str()) == log.poison) {
         return Err(StatusCode::BAD_REQUEST);
     }

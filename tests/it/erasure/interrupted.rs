@@ -1,16 +1,19 @@
 //! Erasures that are cut short, and writes that overlap one.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::{Json, Router, routing::post};
-use memward::{
-    access::{Permit, can},
-    embed::{Embedder, RemoteSettings},
-    error::Code,
-    tenant::ActorId,
-};
+use axum::routing::post;
+use axum::{Json, Router};
+use memward::embed::{Embedder, RemoteSettings};
+use memward::erasure::ActorEraser;
+use memward::error::Code;
+use memward::request::View;
+use memward::tenant::ActorId;
 use sqlx::{Postgres, Transaction};
-use tokio::{net::TcpListener, sync::Notify, time::Instant};
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::{ACTOR, RECEIPT, WORD, assert_gone, counts, erase_actor, erase_agent, run_jobs};
 use crate::support::{App, Client, Options, Value, eventually, json, vector};
@@ -76,7 +79,9 @@ async fn after_a_crash_another_gateway_finishes_with_true_counts() {
 async fn past_the_deadline_the_error_names_the_receipt_and_a_retry_joins_it() {
     let app = App::start().await;
     let (org, _, obstacle) = many_memories(&app).await;
-    let permit = Permit::<can::Erase>::check(app.gateway.system(org.org)).unwrap();
+    let permit = View::new(app.gateway.system(org.org))
+        .permit::<ActorEraser>()
+        .unwrap();
     let actor = ActorId::parse("actor", ACTOR).unwrap();
     let error = permit
         .erase_actor(&actor, Instant::now())

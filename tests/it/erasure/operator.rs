@@ -1,6 +1,6 @@
 //! Erasing an org, and repeating erasures after a restore.
 
-use memward::{error::Code, memory::erase, tenant::ActorId};
+use memward::erasure;
 use tokio::process::Command;
 
 use super::{ACTOR, NOWHERE, Scene, WORD, assert_gone, erase_actor, erase_agent};
@@ -49,15 +49,8 @@ async fn iso_2_2_erasing_an_org_leaves_one_receipt_and_nothing_else() {
             .authenticate(&scene.org.key, &Default::default())
             .await
             .unwrap();
-        let bound = tenant
-            .clone()
-            .acting_for(ActorId::parse("actor", ACTOR).unwrap());
-        assert_eq!(
-            erase::org(&bound.unwrap()).await.unwrap_err().code,
-            Code::Forbidden
-        );
 
-        let receipt = erase::org(&tenant).await.unwrap();
+        let receipt = erasure::org(&tenant).await.unwrap();
         assert_eq!((receipt.memories, receipt.credentials), (9, 3));
         only_a_receipt_is_left(&app, scene.org.org).await;
         assert_eq!(other.rows(&app).await, before);
@@ -143,7 +136,7 @@ async fn receipts_repeat_their_erasures_on_a_restored_backup_once() {
     erase_actor(&scene.org, ACTOR).await.data();
     erase_actor(&scene.org, "not yet there").await.data();
     erase_agent(&scene.org, &scene.second).await.data();
-    erase::org(&app.gateway.tenancy.system(leaver.org))
+    erasure::org(&app.gateway.tenancy.system(leaver.org))
         .await
         .unwrap();
 

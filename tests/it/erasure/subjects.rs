@@ -109,12 +109,12 @@ async fn a_missing_id_or_a_partial_credential_erases_nothing() {
     for partial in [&scene.agent_key, &both] {
         erase_actor(partial, ACTOR)
             .await
-            .fails("FORBIDDEN", "only a part");
+            .fails("FORBIDDEN", "not bound to");
     }
     for partial in [&scene.actor_key, &both, &org.acting_for(ACTOR)] {
         erase_agent(partial, agent)
             .await
-            .fails("FORBIDDEN", "only a part");
+            .fails("FORBIDDEN", "not bound to");
     }
     erase_actor(&org.acting_for("bob"), ACTOR)
         .await

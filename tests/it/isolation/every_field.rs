@@ -39,7 +39,7 @@ async fn every_case_works_for_the_owner() {
             app.sql(&format!("{hold} '{}'", victim.other)).await;
         }
         // What an owner may not do is shown to work in the tests of operators.
-        if !scopes::root(field).unwrap().met_by(Scopes::of_an_org()) {
+        if !super::scopes::opens(scopes::root(field), Scopes::of_an_org()) {
             victim
                 .owner
                 .send(&victim.aim(operation), json!({}))

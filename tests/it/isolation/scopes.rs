@@ -1,9 +1,8 @@
 //! Every field against every scope, with the scope table saying what to expect.
 
-use memward::{
-    graphql::scopes::{self, Needs, OPEN_TYPES, TABLE},
-    tenant::{Scope, Scopes},
-};
+use memward::graphql::scopes::{self, TABLE};
+use memward::request::Needs;
+use memward::tenant::{Scope, Scopes};
 use strum::VariantArray;
 
 use super::cases::{CASES, Victim};
@@ -16,6 +15,46 @@ const ROUTES: &[(&str, Scope, &str)] = &[
     ("Memory", Scope::MemoryReview, "query { conflicts { nodes { existing { $field } } } }"),
     ("Agent", Scope::AgentManage, "query { agent(id: $agent) { $field } }"),
 ];
+
+/// The types of which every field needs only its parent. Connections and edges are such too.
+#[rustfmt::skip]
+const OPEN_TYPES: &[&str] = &[
+    "Actor", "AgentCount", "ApiKey", "AuditCheckpoint", "AuditEntry", "AuditLeaf", "AuditVerdict",
+    "BreakGlassGrant", "BreakGlassRequest", "Bucket", "CategoryCount", "Conflict", "CreatedOrg",
+    "ErasureReceipt", "ExportPage", "IssuedApiKey", "IssuedToken", "Label", "MemoryRevision", "Org",
+    "OrgPolicy", "PageInfo", "PiiDetection", "PiiMatch", "PiiPolicy", "PiiRedaction",
+    "QuarantinedMemory", "RedactionCount", "Relationship", "RememberResult", "RestoreResult",
+    "ScoreExplanation", "SearchHit", "Stats", "StatusCount", "TagCount", "Viewer", "WritePreview",
+];
+
+/// What a field needs, or `None` if the table does not say.
+fn needs(object: &str, field: &str) -> Option<Option<Needs>> {
+    let row = |field| {
+        TABLE
+            .iter()
+            .find(|(of, fields, _)| *of == object && fields.contains(&field))
+    };
+    let is_open =
+        OPEN_TYPES.contains(&object) || object.ends_with("Connection") || object.ends_with("Edge");
+    row(field)
+        .or_else(|| row("*"))
+        .map(|row| row.2)
+        .or(is_open.then_some(None))
+}
+
+/// The table in Markdown.
+fn markdown() -> String {
+    let mut table = String::from("| type | fields | needs |\n| --- | --- | --- |\n");
+    for (object, fields, needs) in TABLE {
+        let fields = match fields {
+            ["*"] => "all others".into(),
+            _ => format!("`{}`", fields.join("`, `")),
+        };
+        let needs = needs.map_or("nothing more".into(), |needs| needs.describe("`"));
+        table += &format!("| {object} | {fields} | {needs} |\n");
+    }
+    table + "| any other | all | nothing more |\n"
+}
 
 /// Each field of each object type: the type, the field, and a selection of it.
 async fn fields(app: &App) -> Vec<(String, String, String)> {
@@ -48,6 +87,11 @@ async fn holder(app: &App, victim: &Victim, held: Scopes) -> Client {
     }
 }
 
+/// Whether an ordinary, unbound key with these scopes gets through.
+pub fn opens(needs: Option<Needs>, held: Scopes) -> bool {
+    needs.is_none_or(|needs| !needs.grant && needs.is_met_by(held))
+}
+
 fn lacks_a_scope(answer: &Answer) -> bool {
     answer.code() == "FORBIDDEN" && answer.message().contains("needs")
 }
@@ -57,11 +101,11 @@ async fn the_table_has_every_field_and_no_other() {
     let fields = fields(&App::start().await).await;
     let missing: Vec<_> = fields
         .iter()
-        .filter(|(object, field, _)| scopes::needs(object, field).is_none())
+        .filter(|(object, field, _)| needs(object, field).is_none())
         .collect();
     assert!(
         missing.is_empty(),
-        "add these to src/graphql/scopes.rs: {missing:?}"
+        "add these to src/graphql/scopes.rs, or to OPEN_TYPES: {missing:?}"
     );
     let named = TABLE
         .iter()
@@ -87,7 +131,7 @@ async fn the_table_has_every_field_and_no_other() {
 
 #[test]
 fn the_manual_has_the_table() {
-    let table = scopes::markdown();
+    let table = markdown();
     assert!(
         include_str!("../../../docs/access.md").contains(&format!("\n\n{table}\n")),
         "put this in docs/access.md:\n{table}"
@@ -103,7 +147,12 @@ async fn each_root_field_opens_to_its_scopes_and_no_other() {
         .map(|scope| Scopes::from_iter([*scope]))
         .collect();
     for (.., needs) in TABLE {
-        if let Needs::AllOf(all) | Needs::Grant(all) = needs {
+        if let Some(Needs {
+            scopes: all,
+            every_scope: true,
+            ..
+        }) = needs
+        {
             let without = |left_out: Option<&Scope>| {
                 all.iter()
                     .filter(|scope| Some(*scope) != left_out)
@@ -125,9 +174,43 @@ async fn each_root_field_opens_to_its_scopes_and_no_other() {
             assert_eq!(answer.status, 200, "{field}: {}", answer.body);
             assert_eq!(
                 !is_refused,
-                scopes::root(field).unwrap().met_by(held),
+                opens(scopes::root(field), held),
                 "{field} with {:?}: {}",
                 held.names(),
+                answer.body
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_root_field_is_closed_to_the_bindings_that_the_table_names_and_no_other() {
+    let app = App::start().await;
+    let victim = Victim::new(&app).await;
+    // The keys are another org's, so that no case changes what they are bound to.
+    let (org, agent) = app.org_with_agent().await;
+    for (is_agent_bound, is_actor_bound) in [(true, false), (false, true)] {
+        let key = app
+            .key(
+                &org,
+                &[],
+                is_agent_bound.then_some(&agent),
+                is_actor_bound.then_some("someone"),
+            )
+            .await;
+        for (field, operation) in CASES {
+            let needs = scopes::root(field).unwrap();
+            if !opens(Some(needs), Scopes::of_an_org()) {
+                continue;
+            }
+
+            let answer = key.send(&victim.aim(operation), json!({})).await;
+            let is_closed =
+                (is_agent_bound && needs.every_agent) || (is_actor_bound && needs.every_actor);
+            assert_eq!(
+                lacks_a_scope(&answer),
+                is_closed,
+                "{field}: {}",
                 answer.body
             );
         }
@@ -152,7 +235,7 @@ async fn each_nested_field_opens_to_its_scopes_and_no_other() {
                         json!({}),
                     )
                     .await;
-                let expected = if scopes::needs(object, field).unwrap().met_by(held) {
+                let expected = if opens(needs(object, field).unwrap(), held) {
                     "none"
                 } else {
                     "FORBIDDEN"
@@ -177,7 +260,7 @@ async fn events_open_to_their_scopes_and_no_other() {
     let mut subscribers = Vec::new();
     for scope in Scope::VARIANTS {
         let alone = Scopes::from_iter([*scope]);
-        if !scopes::root("memoryEvents").unwrap().met_by(alone) {
+        if !opens(scopes::root("memoryEvents"), alone) {
             let mut socket = Socket::open(&url, &holder(&app, &victim, alone).await).await;
             socket.start("1", EVENTS).await;
             assert_eq!(
@@ -200,7 +283,7 @@ async fn events_open_to_their_scopes_and_no_other() {
         let is_shown = event["payload"]["data"]["memoryEvents"]["memory"].is_object();
         assert_eq!(
             is_shown,
-            scopes::needs("MemoryEvent", "memory").unwrap().met_by(held),
+            opens(needs("MemoryEvent", "memory").unwrap(), held),
             "{event}"
         );
     }

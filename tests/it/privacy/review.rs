@@ -1,4 +1,6 @@
-use super::{services::Services, *};
+use super::services::Services;
+use super::*;
+use crate::conflicts;
 
 async fn quarantining(app: &App) -> (Client, String) {
     let (org, agent) = app.org_with_agent().await;
@@ -141,7 +143,9 @@ async fn an_update_takes_its_history_into_quarantine_and_back() {
         json!([{"content": "no address yet"}])
     );
 
-    assert_eq!(delete(&org, &id).await.data()["gone"], false);
+    delete(&org, &id)
+        .await
+        .fails("CONFLICT", "not in quarantine");
     org.update(&id, json!({"content": EMAIL})).await.data();
     assert_eq!(delete(&org, &id).await.data()["gone"], true);
     assert!(
@@ -197,4 +201,111 @@ async fn a_reviewer_is_held_to_its_org_and_bindings() {
     .await;
     assert!(blind.code() == "FORBIDDEN" && !blind.body.to_string().contains("quokka"));
     assert_eq!(ana.list(&agent, json!({})).await, [EMAIL]);
+}
+
+/// Stores a memory while addresses are allowed, revises it, and has a stricter policy catch it.
+async fn caught_later(app: &App, revisions: usize) -> (Client, String, String) {
+    let (org, agent) = app.org_with_agent().await;
+    set_policy(&org, json!({"email": "ALLOW"})).await;
+    let id = org.remember(&agent, &format!("write to {EMAIL}")).await;
+    for revision in 0..revisions {
+        org.update(&id, json!({"tags": [format!("tag {revision}")]}))
+            .await
+            .data();
+    }
+    set_policy(&org, json!({"email": "REDACT"})).await;
+    app.catch_up().await;
+    assert_eq!(held_ids(&org).await, [id.as_str()]);
+    (org, agent, id)
+}
+
+#[tokio::test]
+async fn releasing_redacted_keeps_no_copy_in_a_history_of_any_length() {
+    let (app, _services) = Services::start().await;
+    for revisions in [1, 100, 101] {
+        let (org, agent, id) = caught_later(&app, revisions).await;
+        release(&org, &id, true).await.data();
+        assert_eq!(app.tables_holding("quokka").await, [""; 0]);
+
+        set_policy(&org, json!({"email": "ALLOW"})).await;
+        app.catch_up().await;
+        let memory = org
+            .memory(&id, "createdAt history(first: 100) { content }")
+            .await;
+        let history = column(&memory["history"], "/content");
+        assert_eq!(
+            history,
+            vec!["write to [REDACTED-email]"; revisions.min(100)]
+        );
+        let then =
+            json!({"query": "write", "mode": "TEXT", "filter": {"asOf": memory["createdAt"]}});
+        assert_eq!(org.search_with(&agent, then).await, history[..1]);
+    }
+}
+
+#[tokio::test]
+async fn a_memory_that_a_stricter_policy_has_quarantined_can_be_forgotten() {
+    let (app, _services) = Services::start().await;
+    let (org, _, id) = caught_later(&app, 1).await;
+    assert_eq!(
+        org.acting_for("ana").forget(&id).await.data()["forget"],
+        false
+    );
+    assert_eq!(org.forget(&id).await.data()["forget"], true);
+    release(&org, &id, false).await.fails("NOT_FOUND", "id");
+    assert_eq!(app.tables_holding("quokka").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_reviewer_who_comes_second_is_told_that_nothing_was_done() {
+    let (app, _services) = Services::start().await;
+    let (org, agent) = quarantining(&app).await;
+    let approved = hold(&org, &agent, json!({"content": EMAIL})).await;
+    release(&org, &approved, false).await.data();
+    release(&org, &approved, true)
+        .await
+        .fails("CONFLICT", "nothing was redacted");
+    delete(&org, &approved)
+        .await
+        .fails("CONFLICT", "nothing was deleted");
+    assert_eq!(org.list(&agent, json!({})).await, [EMAIL]);
+
+    let redacted = hold(&org, &agent, json!({"content": format!("or {EMAIL}")})).await;
+    for _retry in 0..2 {
+        assert_eq!(
+            release(&org, &redacted, true).await.data()["releaseMemory"]["content"],
+            "or [REDACTED-email]"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_release_opens_the_conflicts_that_a_write_would_and_none_twice() {
+    let app = App::start().await;
+    let (org, agent) = quarantining(&app).await;
+    org.remember(&agent, "lives in Lisbon").await;
+    let id = hold(
+        &org,
+        &agent,
+        json!({"content": "lives in Porto", "tags": [EMAIL]}),
+    )
+    .await;
+    assert_eq!(conflicts::open(&org).await, [""; 0]);
+    release(&org, &id, false).await.data();
+    assert_eq!(conflicts::open(&org).await, ["lives in Porto"]);
+
+    let held_and_released = async || {
+        set_policy(&org, json!({"email": "ALLOW"})).await;
+        set_policy(&org, json!({"email": "QUARANTINE"})).await;
+        app.catch_up().await;
+        assert_eq!(held_ids(&org).await, [id.as_str()]);
+        release(&org, &id, false).await.data();
+        assert_eq!(app.value("SELECT count(*) FROM escalations").await, 1);
+    };
+    held_and_released().await;
+    let conflict = app.value("SELECT id FROM escalations").await;
+    conflicts::resolve(&org, json!({"id": conflict, "resolution": "DISMISS"}))
+        .await
+        .data();
+    held_and_released().await;
 }

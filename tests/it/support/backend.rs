@@ -7,7 +7,7 @@ use std::{
 };
 
 use memward::{
-    cli::migrate::migrate,
+    admin::migrate,
     devstack::{Options, Stack},
     embed::Embedder,
 };

@@ -3,10 +3,10 @@
 use futures::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::net::{TcpSocket, TcpStream};
-use tokio_tungstenite::{
-    WebSocketStream,
-    tungstenite::{Message, client::IntoClientRequest},
-};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 
 use super::Client;
 
@@ -64,6 +64,15 @@ impl Socket {
             .send(Message::text(message.to_string()))
             .await
             .unwrap();
+    }
+
+    /// Begins the closing handshake.
+    pub async fn close(&mut self) {
+        let frame = CloseFrame {
+            code: 1000.into(),
+            reason: "done".into(),
+        };
+        self.0.close(Some(frame)).await.unwrap();
     }
 
     pub async fn start(&mut self, id: &str, query: &str) {

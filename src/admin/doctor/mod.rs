@@ -1,0 +1,54 @@
+//! Checks that a deployment keeps its tenants apart. It changes nothing.
+
+mod postgres;
+mod redis;
+
+/// Makes every check, and returns how many failed. `tell` is given each finding as it is made.
+pub async fn check(database_url: &str, redis_url: Option<&str>, tell: fn(Finding)) -> usize {
+    let mut report = Report { tell, failures: 0 };
+    if let Err(error) = postgres::check(database_url, &mut report).await {
+        report.fail(
+            &format!("Postgres could not be checked: {error:#}"),
+            "mend anything above, check MEMWARD_DATABASE_URL and that it names the primary, and run this again",
+        );
+    }
+    match redis_url {
+        None => report.warn("Redis was not checked", "set MEMWARD_REDIS_URL"),
+        Some(url) => match redis::check(url).await {
+            Ok(()) => report.pass("Redis stores and returns a value"),
+            Err(error) => report.fail(
+                &format!("Redis cannot be used: {error:#}"),
+                "check MEMWARD_REDIS_URL, and that it names a running primary; for a private CA add ?sslrootcert=FILE",
+            ),
+        },
+    }
+
+    report.failures
+}
+
+/// The outcome of one check. A problem comes with how to mend it.
+pub enum Finding<'a> {
+    Pass(&'a str),
+    Warning(&'a str, &'a str),
+    Failure(&'a str, &'a str),
+}
+
+struct Report {
+    tell: fn(Finding),
+    failures: usize,
+}
+
+impl Report {
+    fn pass(&self, what: &str) {
+        (self.tell)(Finding::Pass(what));
+    }
+
+    fn warn(&self, problem: &str, mend: &str) {
+        (self.tell)(Finding::Warning(problem, mend));
+    }
+
+    fn fail(&mut self, problem: &str, mend: &str) {
+        self.failures += 1;
+        (self.tell)(Finding::Failure(problem, mend));
+    }
+}

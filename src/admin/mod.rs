@@ -1,0 +1,47 @@
+//! What an operator does with the admin URL, as the tables' owner. No gateway holds that login.
+
+#[cfg(feature = "dev-stack")]
+pub mod demo;
+pub mod doctor;
+mod migrate;
+pub mod reembed;
+mod rewrap;
+
+use anyhow::Context;
+use serde_json::Value;
+use sqlx::{ConnectOptions, Connection, PgConnection};
+
+use crate::erasure::Receipt;
+use crate::tenant::connect_options;
+
+pub use self::{migrate::migrate, rewrap::rewrap};
+
+async fn connect(url: &str) -> anyhow::Result<PgConnection> {
+    let options = connect_options(url)?;
+    let connecting = tokio::time::timeout(std::time::Duration::from_secs(10), options.connect());
+    connecting
+        .await
+        .context("Postgres did not answer within 10 seconds")?
+        .context("cannot connect to Postgres with the admin URL")
+}
+
+/// Every org's id, name and time of making, oldest first.
+pub async fn orgs(admin_url: &str) -> anyhow::Result<Vec<Value>> {
+    let all = "SELECT json_build_object('id', org_id, 'name', name, 'createdAt', created_at) FROM orgs ORDER BY created_at, org_id";
+    across_orgs(admin_url, all).await
+}
+
+/// Every erasure, oldest first. A receipt leaves out the subject that an unfinished row holds in clear.
+pub async fn receipts(admin_url: &str) -> anyhow::Result<Vec<Receipt>> {
+    let all = "SELECT to_json(e) FROM erasures e ORDER BY started_at, id";
+    Ok(serde_json::from_value(
+        across_orgs(admin_url, all).await?.into(),
+    )?)
+}
+
+async fn across_orgs(admin_url: &str, query: &'static str) -> anyhow::Result<Vec<Value>> {
+    let mut admin = connect(admin_url).await?;
+    let rows = sqlx::query_scalar(query).fetch_all(&mut admin).await.context("cannot read the tables; the admin login must own them, and `memward migrate` must have run")?;
+    admin.close().await?;
+    Ok(rows)
+}

@@ -1,0 +1,40 @@
+//! Moves the orgs' secrets to a new `MEMWARD_SECRET_KEYS`. The gateway's login may not change one.
+
+use anyhow::Context;
+use sqlx::Connection;
+use uuid::Uuid;
+
+use crate::tenant::SecretKeys;
+
+/// Wraps every secret under the first key. Returns how many it changed, and how many were so already.
+pub async fn rewrap(admin_url: &str, keys: &SecretKeys) -> anyhow::Result<(usize, usize)> {
+    let mut admin = super::connect(admin_url).await?;
+    let rows: Vec<(Uuid, String, Vec<u8>)> =
+        sqlx::query_as("SELECT org_id, purpose, wrapped FROM org_secrets")
+            .fetch_all(&mut admin)
+            .await
+            .context("cannot read the secrets; the admin login must own the tables")?;
+    // Every secret is opened before any is changed, so a wrong list changes nothing.
+    let (mut orgs, mut purposes, mut fresh) = (Vec::new(), Vec::new(), Vec::new());
+    for (org, purpose, wrapped) in &rows {
+        let rewrapped = keys.rewrap(*org, purpose, wrapped).ok().with_context(|| {
+            format!("no key in MEMWARD_SECRET_KEYS opens the {purpose} secret of org {org}; list the older keys after the new one")
+        })?;
+        if let Some(rewrapped) = rewrapped {
+            orgs.push(*org);
+            purposes.push(purpose.clone());
+            fresh.push(rewrapped);
+        }
+    }
+    sqlx::query(
+        "UPDATE org_secrets s SET wrapped = n.wrapped FROM unnest($1::uuid[], $2::text[], $3::bytea[]) n (org_id, purpose, wrapped)
+         WHERE s.org_id = n.org_id AND s.purpose = n.purpose",
+    )
+    .bind(&orgs)
+    .bind(&purposes)
+    .bind(&fresh)
+    .execute(&mut admin)
+    .await?;
+    admin.close().await?;
+    Ok((orgs.len(), rows.len() - orgs.len()))
+}

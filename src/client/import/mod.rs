@@ -1,0 +1,20 @@
+//! Streams a file of memories to a gateway.
+//!
+//! Batches go one at a time and the first bad line ends the run, so what is imported is always an
+//! unbroken start of the input.
+
+mod account;
+mod batch;
+mod fields;
+mod input;
+mod mem0;
+mod records;
+mod rehearsal;
+mod source;
+mod time;
+mod upload;
+
+pub use self::{
+    source::{Lines, open},
+    upload::{Options, Upload},
+};

@@ -1,0 +1,185 @@
+//! Reads the input on a thread of its own, a little ahead of the requests.
+
+use std::{
+    fmt,
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::sync::mpsc;
+
+use super::{
+    fields::Fields,
+    input::Input,
+    mem0,
+    records::{Frame, Record},
+};
+
+/// Far more than the largest memory takes, even with every character escaped.
+pub const MAX_ENTRY_BYTES: usize = 1 << 20;
+/// Enough of the input to tell its format.
+const START_BYTES: u64 = 1024;
+const ROW: &str = "row";
+
+/// Where in the input something is: a line, or a row of one JSON document.
+#[derive(Clone, Copy)]
+pub struct Location {
+    unit: &'static str,
+    number: u64,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} {}", self.unit, self.number)
+    }
+}
+
+/// Something to import.
+pub enum Entry {
+    Input(Input),
+    Mem0 { input: Input, agent: Option<String> },
+    Record(Record),
+}
+
+/// An entry, where it was, and how many bytes it took there.
+pub struct Line<T = Entry> {
+    pub location: Location,
+    pub bytes: usize,
+    pub entry: T,
+}
+
+/// The entries in order. An error is the last item.
+pub type Lines = mpsc::Receiver<Result<Line>>;
+
+/// Starts reading a file, or standard input for `-`.
+pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
+    let (bytes, size): (Box<dyn Read + Send>, _) = if path == Path::new("-") {
+        (Box::new(io::stdin()), None)
+    } else {
+        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let about = file.metadata()?;
+        if about.is_dir() {
+            bail!("{} is a folder; give a file", path.display());
+        }
+        (Box::new(file), about.is_file().then_some(about.len()))
+    };
+    let (bar, template) = match size {
+        Some(size) => (
+            ProgressBar::new(size),
+            "{wide_bar} {percent}% {msg}, {eta} left",
+        ),
+        None => (ProgressBar::no_length(), "{spinner} {msg}"),
+    };
+    let bar = bar.with_style(ProgressStyle::with_template(template)?);
+    let text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bar.wrap_read(bytes));
+    let (sender, lines) = mpsc::channel(128);
+    // Not one of the runtime's threads: it would wait for a read of standard input at exit.
+    std::thread::spawn(move || {
+        let mut reader = Reader {
+            sender,
+            frame: Frame::default(),
+        };
+        if let Err(error) = reader.read(text) {
+            let _ = reader.sender.blocking_send(Err(error));
+        }
+    });
+    Ok((lines, bar))
+}
+
+struct Reader {
+    sender: mpsc::Sender<Result<Line>>,
+    frame: Frame,
+}
+
+impl Reader {
+    fn read(&mut self, mut text: impl Read) -> Result<()> {
+        let mut start = Vec::new();
+        text.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+        // This is also what an export leaves if it fails before its first page.
+        if start.is_empty() {
+            eprintln!("note: the input is empty");
+        }
+        if start.contains(&0) {
+            bail!(
+                "the input is not text in UTF-8, or in UTF-16 with a byte-order mark; if it is compressed, pipe it in unpacked"
+            );
+        }
+        let text = BufReader::new(start.as_slice().chain(text));
+        if mem0::begins_document(&start) {
+            let mut number = 0;
+            mem0::read(text, &mut |row| {
+                number += 1;
+                self.pass_on(Location { unit: ROW, number }, row.as_bytes())
+            })?;
+        } else {
+            self.read_lines(text)?;
+        }
+        self.frame.finish()
+    }
+
+    fn read_lines(&mut self, mut text: impl BufRead) -> Result<()> {
+        let mut line = Vec::new();
+        for number in 1.. {
+            line.clear();
+            if text
+                .by_ref()
+                .take(MAX_ENTRY_BYTES as u64 + 1)
+                .read_until(b'\n', &mut line)?
+                == 0
+            {
+                break;
+            }
+            self.pass_on(
+                Location {
+                    unit: "line",
+                    number,
+                },
+                &line,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, location: Location, json: &[u8]) -> Result<()> {
+        let Some(entry) = self.parse(location, json).context(location)? else {
+            return Ok(());
+        };
+        let line = Line {
+            location,
+            bytes: json.len(),
+            entry,
+        };
+        self.sender
+            .blocking_send(Ok(line))
+            .map_err(|_| anyhow!("the import has stopped"))
+    }
+
+    fn parse(&mut self, location: Location, json: &[u8]) -> Result<Option<Entry>> {
+        if json.len() > MAX_ENTRY_BYTES {
+            bail!("longer than {MAX_ENTRY_BYTES} bytes");
+        }
+        let json = std::str::from_utf8(json)
+            .ok()
+            .context("not valid UTF-8; save the file as UTF-8")?;
+        // Files that were joined with `cat` keep their byte-order marks.
+        let json = json.trim_start_matches('\u{feff}').trim_end();
+        if json.is_empty() {
+            return Ok(None);
+        }
+        let fields = Fields::parse(json)?;
+        if fields.has("version") && fields.has("type") {
+            Ok(self.frame.read(fields)?.map(Entry::Record))
+        } else if (location.unit == ROW || fields.has("memory")) && !fields.has("content") {
+            mem0::row(fields).map(Some)
+        } else {
+            Input::read(fields).map(|input| Some(Entry::Input(input)))
+        }
+    }
+}

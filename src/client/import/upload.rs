@@ -1,0 +1,242 @@
+//! Gives each entry its agent, gathers entries into batches, and counts what becomes of them.
+
+use std::{collections::HashMap, mem::take};
+
+use anyhow::{Context, Result, bail};
+use chrono::Utc;
+use uuid::Uuid;
+
+use super::{
+    account::{Account, Report},
+    batch::{self, is_full},
+    input::Input,
+    records::{Kind, Record},
+    rehearsal::Rehearsal,
+    source::{Entry, Line},
+};
+use crate::{check, client::Client};
+
+const NO_SCRATCH: &str = "a dry run needs a temporary file; set TMPDIR to a folder with room";
+
+/// How the entries are to be taken.
+#[derive(clap::Args)]
+pub struct Options {
+    /// The agent that gets the memories, created if missing [default: the one that each line names]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Check every line and give the counts, but write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Import mem0 rows that have no user_id, as memories that all users of the agent see
+    #[arg(long)]
+    share_unowned: bool,
+}
+
+/// One run of the import.
+pub struct Upload {
+    client: Client,
+    options: Options,
+    /// Agents by name. In a dry run, the nil id stands for one that would be created.
+    named: HashMap<String, Uuid>,
+    /// For each agent of an export, the agent that takes its place.
+    restored: HashMap<Uuid, Uuid>,
+    /// What waits to be sent. One of the two is always empty, which keeps the order.
+    inputs: Vec<Line<Input>>,
+    records: Vec<Line<Record>>,
+    rehearsal: Option<Rehearsal>,
+    pub account: Account,
+}
+
+impl Upload {
+    /// Nothing is created until there is something to store.
+    pub fn new(client: Client, options: Options) -> Result<Self> {
+        options
+            .agent
+            .iter()
+            .try_for_each(|name| check::filled("--agent", name, check::MAX_NAME_BYTES))?;
+        Ok(Self {
+            client,
+            named: HashMap::new(),
+            restored: HashMap::new(),
+            inputs: Vec::new(),
+            records: Vec::new(),
+            rehearsal: options
+                .dry_run
+                .then(Rehearsal::new)
+                .transpose()
+                .context(NO_SCRATCH)?,
+            account: Account::new(options.dry_run),
+            options,
+        })
+    }
+
+    /// Takes the next entry, and sends a batch if that fills one.
+    pub async fn push(
+        &mut self,
+        Line {
+            location,
+            bytes,
+            entry,
+        }: Line,
+    ) -> Result<()> {
+        let (mut input, agent) = match entry {
+            Entry::Record(entry) => {
+                return self
+                    .push_record(Line {
+                        location,
+                        bytes,
+                        entry,
+                    })
+                    .await;
+            }
+            Entry::Mem0 { input, .. }
+                if input.actor_id.is_none() && !self.options.share_unowned =>
+            {
+                self.account.unowned += 1;
+                return Ok(());
+            }
+            Entry::Mem0 { input, agent } => (input, agent),
+            Entry::Input(input) => (input, None),
+        };
+        if input.expires_at.is_some_and(|end| end <= Utc::now()) {
+            self.account.expired += 1;
+            return Ok(());
+        }
+        input.agent_id = Some(
+            self.agent_for(input.agent_id, agent)
+                .await
+                .context(location)?,
+        );
+        // A preview takes an agent that is yet to be made only in a batch of its own.
+        let is_unmade = |input: &Input| input.agent_id == Some(Uuid::nil());
+        if !self.records.is_empty()
+            || self
+                .inputs
+                .last()
+                .is_some_and(|last| is_unmade(&last.entry) != is_unmade(&input))
+        {
+            self.flush().await?;
+        }
+        self.inputs.push(Line {
+            location,
+            bytes,
+            entry: input,
+        });
+        if is_full(&self.inputs) {
+            self.flush().await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn agent_for(&mut self, id: Option<Uuid>, name: Option<String>) -> Result<Uuid> {
+        match (id, self.options.agent.clone().or(name)) {
+            (None, None) => bail!("names no agent; give one with --agent NAME"),
+            (None, Some(name)) => self.agent_named(name).await,
+            (Some(id), None) => Ok(id),
+            (Some(id), Some(name)) => {
+                if !self.named.contains_key(&name)
+                    && self.client.find_agent(&name).await? == Some(id)
+                {
+                    self.named.insert(name.clone(), id);
+                }
+                if self.named.get(&name) != Some(&id) {
+                    bail!("its agentId is not the agent that --agent names; leave one of them out");
+                }
+                Ok(id)
+            }
+        }
+    }
+
+    async fn agent_named(&mut self, name: String) -> Result<Uuid> {
+        if let Some(id) = self.named.get(&name) {
+            return Ok(*id);
+        }
+        check::filled("the agent's name", &name, check::MAX_NAME_BYTES)?;
+        let id = match self
+            .client
+            .find_agent(&name)
+            .await
+            .context("cannot look the agent up by name")?
+        {
+            Some(id) => id,
+            None if self.options.dry_run => Uuid::nil(),
+            None => self.client.create_agent(&name).await?,
+        };
+        self.named.insert(name, id);
+        Ok(id)
+    }
+
+    async fn push_record(&mut self, mut line: Line<Record>) -> Result<()> {
+        let location = line.location;
+        let everything_to = match self.options.agent.clone() {
+            Some(_) if line.entry.kind == Kind::Agent => return Ok(()),
+            Some(name) => Some(self.agent_named(name).await?),
+            None => None,
+        };
+        line.entry
+            .rehome(everything_to, &self.restored)
+            .context(location)?;
+        // The records that follow an agent need to know what became of it.
+        let is_agent = line.entry.kind == Kind::Agent;
+        if !self.inputs.is_empty() {
+            self.flush().await?;
+        }
+        self.records.push(line);
+        if is_agent || is_full(&self.records) {
+            self.flush().await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Sends what is waiting. After a failure nothing is left waiting.
+    pub async fn flush(&mut self) -> Result<()> {
+        let (inputs, mut records) = (take(&mut self.inputs), take(&mut self.records));
+        let mut sent = if records.is_empty() {
+            batch::send(&self.client, &inputs, self.options.dry_run).await
+        } else {
+            batch::send(&self.client, &records, self.options.dry_run).await
+        };
+        self.rehearse(&inputs, &mut sent.reports).await?;
+        for (line, report) in inputs.iter().zip(&sent.reports) {
+            self.account.add(line.location, Kind::Memory, report);
+        }
+        for (line, report) in records.iter_mut().zip(&sent.reports) {
+            if let Some(agent) = report.agent_id {
+                self.restored.insert(line.entry.id()?, agent);
+            }
+            self.account.add(line.location, line.entry.kind, report);
+        }
+        self.account.in_doubt = self.account.in_doubt.or(sent.in_doubt);
+        sent.end
+    }
+
+    /// In a dry run, corrects the previews for the earlier batches, which the gateway never stored.
+    async fn rehearse(&mut self, inputs: &[Line<Input>], reports: &mut [Report]) -> Result<()> {
+        let Some(rehearsal) = &mut self.rehearsal else {
+            return Ok(());
+        };
+        // Texts that the gateway took for new in this batch, although they would not be stored.
+        let mut mistaken = Vec::new();
+        for (line, report) in inputs
+            .iter()
+            .zip(reports)
+            .filter(|(_, report)| !report.quarantined)
+        {
+            let input = &line.entry;
+            if rehearsal.repeats(input).context(NO_SCRATCH)? {
+                mistaken.extend((!report.duplicate).then_some(&input.content));
+                report.duplicate = true;
+            } else if report.duplicate && mistaken.contains(&&input.content) {
+                let alone = batch::send(&self.client, std::slice::from_ref(line), true).await;
+                alone.end?;
+                report.duplicate = alone.reports.iter().all(|report| report.duplicate);
+            }
+            if !report.duplicate {
+                rehearsal.store(input).context(NO_SCRATCH)?;
+            }
+        }
+        Ok(())
+    }
+}

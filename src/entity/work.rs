@@ -1,0 +1,59 @@
+//! What the background jobs keep.
+
+tenant_table! {
+    /// A change to a memory, in the outbox.
+    memory_event = "memory_events" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: i64,
+        #[sea_orm(select_as = "text", save_as = "xid8")]
+        pub xid: String,
+        pub memory_id: Uuid,
+        pub agent_id: Uuid,
+        pub actor_id: Option<String>,
+        pub kind: String,
+        pub visible: bool,
+        pub sweeps: i16,
+        pub due_at: DateTimeUtc,
+    }
+}
+
+tenant_table! {
+    /// A part of the counts of one actor's, or the shared, memories in an agent.
+    memory_tally = "memory_tallies" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub agent_id: Uuid,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub active: i64,
+        pub searchable: i64,
+        pub terms: i64,
+        pub actor_id: Option<String>,
+    }
+}
+
+tenant_table! {
+    /// An agent with vectors to move into the index or out of it.
+    vector_move = "vector_moves" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub agent_id: Uuid,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub queued_at: DateTimeUtc,
+    }
+}
+
+tenant_table! {
+    /// How far an org's rescan has come, and who is working on it.
+    reprocessing = "reprocessing" {
+        pub lease: Option<Uuid>,
+        /// As text, because chrono has no value for `-infinity`.
+        #[sea_orm(select_as = "text", save_as = "timestamptz")]
+        pub not_before: String,
+        pub failures: i32,
+        pub after_id: Option<Uuid>,
+        pub after_revision: i32,
+        pub reindex: bool,
+        pub second_tier: bool,
+        pub detector: i16,
+    }
+}

@@ -1,0 +1,285 @@
+//! The steps of an erasure: delete in batches, seal, and clear Redis. Any may be taken twice.
+
+use std::time::Duration;
+
+use sea_orm::sea_query::{Expr, LockType, NullOrdering};
+use sea_orm::{ColumnTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, Select};
+use uuid::Uuid;
+
+use super::Subject;
+use crate::entity::erasure::{Column, Entity, Model};
+use crate::entity::{agent, hint, memory, memory_event};
+use crate::error::Result;
+use crate::tenant::{OrgCache, Sql, TenantCtx, Tx, WriteTx};
+
+/// Memories deleted in one transaction.
+const BATCH: usize = 1000;
+/// Memories evicted in one exchange with Redis.
+const EVICTIONS: usize = 2000;
+/// How many of one org's erasures the job advances in a turn.
+const RESUMED: u64 = 8;
+/// Beyond the fill window, the time that a last fill may take to reach Redis.
+const FILL_IN_FLIGHT: Duration = Duration::from_millis(500);
+
+/// The tables that can name an actor in a row that no memory of theirs takes along.
+pub(super) const NAMING_ACTORS: &[&str] = &["memory_votes", "memory_tallies", "audit_pseudonyms"];
+
+/// What came of one step.
+#[derive(PartialEq, Eq)]
+pub(super) enum Progress {
+    Made,
+    /// Readers may still be caching what they saw before the seal.
+    Wait(Duration),
+    RedisIsAway,
+    Done,
+}
+
+#[derive(FromQueryResult)]
+struct State {
+    kind: String,
+    agent_id: Option<Uuid>,
+    actor_id: Option<String>,
+    seconds_erased: Option<f64>,
+}
+
+impl State {
+    /// Locks the erasure, so that those who work on it take turns. `None` if it is finished.
+    async fn lock(tx: &WriteTx, id: Uuid) -> Result<Option<Self>> {
+        let age = Expr::cust("date_part('epoch', clock_timestamp() - erased_at)");
+        let select = unfinished(tx)
+            .filter(Column::Id.eq(id))
+            .column_as(age, "seconds_erased");
+        Ok(select
+            .lock(LockType::NoKeyUpdate)
+            .into_model()
+            .one(tx)
+            .await?)
+    }
+
+    fn subject(&self, tx: &Tx, id: Uuid) -> Subject {
+        match (self.kind.as_str(), self.agent_id, &self.actor_id) {
+            ("org", ..) => Subject::Org(tx.tenant().org_id()),
+            (_, Some(agent), _) => Subject::Agent(agent),
+            (_, _, Some(actor)) => Subject::Actor(actor.clone()),
+            _ => Subject::Actor(stand_in(id)),
+        }
+    }
+}
+
+fn unfinished(tx: &Tx) -> Select<Entity> {
+    tx.find(Entity).filter(Column::CacheClearedAt.is_null())
+}
+
+/// What replaces an erased actor's id in the outbox. NULL would show the events to every actor.
+fn stand_in(erasure: Uuid) -> String {
+    format!("erased {erasure}")
+}
+
+impl Subject {
+    /// `start`, which ends in `FROM` and a table, narrowed to this subject's rows.
+    fn rows<'t>(&self, tx: &'t Tx, start: &str) -> Sql<'t> {
+        let of_org = format!("{start} WHERE org_id = $1");
+        match self {
+            Self::Actor(actor) => tx.sql(of_org + " AND actor_id = $2").bind(actor),
+            Self::Agent(agent) => tx.sql(of_org + " AND agent_id = $2").bind(*agent),
+            Self::Org(_) => tx.sql(of_org),
+        }
+    }
+}
+
+/// The background job: one step of each erasure that is unfinished. Says whether any moved.
+pub async fn resume(tenant: &TenantCtx) -> Result<bool> {
+    let tx = tenant.read();
+    let next = unfinished(&tx).order_by_with_nulls(
+        Column::ErasedAt,
+        sea_orm::Order::Asc,
+        NullOrdering::First,
+    );
+    let next = next.limit(RESUMED).all(&tx).await?;
+    drop(tx);
+    let mut moved = false;
+    for Model { id, .. } in next {
+        moved |= advance(tenant, id).await? == Progress::Made;
+    }
+    Ok(moved)
+}
+
+/// Takes the next step. `tenant` must reach the whole org.
+pub(super) async fn advance(tenant: &TenantCtx, id: Uuid) -> Result<Progress> {
+    let tx = tenant.write();
+    let Some(state) = State::lock(&tx, id).await? else {
+        return Ok(Progress::Done);
+    };
+    let subject = state.subject(&tx, id);
+    if let Some(seconds) = state.seconds_erased {
+        drop(tx);
+        let since = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+        return clear_cache(tenant, id, &subject, since).await;
+    }
+    let has_more = delete_batch(&tx, id, &subject, "SKIP LOCKED").await?;
+    tx.commit().await?;
+    if !has_more {
+        seal(tenant, id, &subject).await?;
+    }
+    Ok(Progress::Made)
+}
+
+/// Deletes the subject's keys and some of its memories, whatever their status, and counts them.
+/// Foreign keys take along what was derived. Says whether the batch was full.
+async fn delete_batch(tx: &WriteTx, id: Uuid, subject: &Subject, if_locked: &str) -> Result<bool> {
+    let credentials = subject.rows(tx, "DELETE FROM api_keys").execute().await?;
+    let mut select = subject.rows(tx, "SELECT id FROM memories");
+
+    let index = match subject {
+        Subject::Actor(_) => hint::MEMORIES_OF_ACTORS,
+        Subject::Agent(_) => hint::MEMORIES_OF_AGENT,
+        Subject::Org(_) => hint::MEMORIES_OF_ORG,
+    };
+    select.push(&format!(
+        " AND {index} LIMIT {BATCH} FOR UPDATE {if_locked}"
+    ));
+    let memories: Vec<Uuid> = select.values().await?;
+    let is_full = memories.len() == BATCH;
+
+    // Nothing can be added to a locked memory, so what is counted is what goes.
+    tx.sql(
+        "UPDATE erasures SET credentials = credentials + $3, memories = memories + cardinality($4::uuid[]),
+             revisions = revisions + (SELECT count(*) FROM memory_revisions WHERE org_id = $1 AND memory_id = ANY($4)),
+             relationships = relationships + (SELECT count(*) FROM (
+                 SELECT source_id, target_id, kind FROM relationships WHERE org_id = $1 AND source_id = ANY($4)
+                 UNION
+                 SELECT source_id, target_id, kind FROM relationships WHERE org_id = $1 AND target_id = ANY($4)) edges)
+         WHERE org_id = $1 AND id = $2",
+    )
+    .bind(id)
+    .bind(credentials as i64)
+    .bind(memories.clone())
+    .execute()
+    .await?;
+    let memories = memory::Column::Id.eq_any(memories);
+    tx.delete(memory::Entity).filter(memories).exec(tx).await?;
+    Ok(is_full)
+}
+
+/// With every other write of the org waited out and held off, removes all that is left.
+async fn seal(tenant: &TenantCtx, id: Uuid, subject: &Subject) -> Result<()> {
+    let tx = tenant.write_alone();
+    let state = State::lock(&tx, id).await?;
+    if state.is_none_or(|state| state.seconds_erased.is_some()) {
+        return Ok(());
+    }
+    while delete_batch(&tx, id, subject, "").await? {}
+    match subject {
+        Subject::Actor(actor) => {
+            for table in NAMING_ACTORS {
+                let delete = subject.rows(&tx, &format!("DELETE FROM {table}"));
+                delete.execute().await?;
+            }
+            // The events themselves stay, for Redis and for subscribers.
+            let named = memory_event::Column::ActorId;
+            tx.update(memory_event::Entity)
+                .filter(named.eq(actor))
+                .col_expr(named, Expr::value(stand_in(id)))
+                .exec(&tx)
+                .await?;
+        }
+        Subject::Agent(agent) => {
+            let row = agent::Column::Id.eq(*agent);
+            tx.delete(agent::Entity).filter(row).exec(&tx).await?;
+        }
+        // Its own receipt is the one row that the policies do not let go.
+        Subject::Org(_) => {
+            for table in ["orgs", "memory_events", "erasures"] {
+                let delete = subject.rows(&tx, &format!("DELETE FROM {table}"));
+                delete.execute().await?;
+            }
+        }
+    }
+    let sealed = tx
+        .update(Entity)
+        .filter(Column::Id.eq(id))
+        .col_expr(Column::ErasedAt, Expr::cust("clock_timestamp()"))
+        .col_expr(Column::ActorId, Expr::null())
+        .exec_with_returning(&tx)
+        .await?;
+    tx.commit().await?;
+    // All that repeating it takes, in a place that a restore does not roll back.
+    for Model { kind, subject, .. } in sealed {
+        tracing::info!(org = %tenant.org_id(), %id, kind, %subject, "erased");
+    }
+    Ok(())
+}
+
+/// Empties Redis of the subject, once no reader can put it back, and finishes the erasure.
+async fn clear_cache(
+    tenant: &TenantCtx,
+    id: Uuid,
+    subject: &Subject,
+    since_seal: Duration,
+) -> Result<Progress> {
+    let wait = (OrgCache::FILL_WINDOW + FILL_IN_FLIGHT).saturating_sub(since_seal);
+    let is_org = matches!(subject, Subject::Org(_));
+    if !wait.is_zero() && (is_org || !unswept(tenant, subject, 0).await?.is_empty()) {
+        return Ok(Progress::Wait(wait));
+    }
+    let is_clear = if is_org {
+        tenant.cache().clear().await
+    } else {
+        evict(tenant, subject).await?
+    };
+    if !is_clear {
+        return Ok(Progress::RedisIsAway);
+    }
+
+    // An agent's events were needed until now. The outbox job must not be at the same rows.
+    let is_agent = matches!(subject, Subject::Agent(_));
+    let tx = if is_agent {
+        tenant.write_alone()
+    } else {
+        tenant.write()
+    };
+    if State::lock(&tx, id).await?.is_some() && is_agent {
+        let delete = subject.rows(&tx, "DELETE FROM memory_events");
+        delete.execute().await?;
+    }
+    tx.update(Entity)
+        .filter(Column::Id.eq(id))
+        .filter(Column::CacheClearedAt.is_null())
+        .col_expr(Column::CacheClearedAt, Expr::current_timestamp())
+        .col_expr(Column::AgentId, Expr::null())
+        .exec(&tx)
+        .await?;
+    tx.commit().await?;
+    Ok(Progress::Made)
+}
+
+/// False if Redis did not confirm every eviction.
+async fn evict(tenant: &TenantCtx, subject: &Subject) -> Result<bool> {
+    let mut after = 0;
+    loop {
+        let events = unswept(tenant, subject, after).await?;
+        let Some(&(last, ..)) = events.last() else {
+            return Ok(true);
+        };
+        let memories: Vec<_> = events.iter().map(|&(_, id, agent)| (id, agent)).collect();
+        if !tenant.cache().evict(&memories, true).await {
+            return Ok(false);
+        }
+        after = last;
+    }
+}
+
+/// A page of the subject's events whose memories may still be in Redis: event, memory and agent.
+async fn unswept(
+    tenant: &TenantCtx,
+    subject: &Subject,
+    after: i64,
+) -> Result<Vec<(i64, Uuid, Uuid)>> {
+    let tx = tenant.read();
+    let mut select = subject.rows(&tx, "SELECT id, memory_id, agent_id FROM memory_events");
+    let after = select.param(after);
+    select.push(&format!(
+        " AND id > {after} AND kind = 'forgotten' AND sweeps < 2 ORDER BY id LIMIT {EVICTIONS}"
+    ));
+    select.values().await
+}

@@ -1,0 +1,82 @@
+//! How many memories an agent has, and the end users who have some.
+
+use std::collections::HashMap;
+
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, QueryFilter, QuerySelect, QueryTrait};
+use uuid::Uuid;
+
+use crate::agents;
+use crate::entity::hint;
+use crate::entity::memory::{self, Column};
+use crate::error::Result;
+use crate::memory::Reader;
+use crate::memory::row::READABLE;
+use crate::page::{Page, Window};
+use crate::request::{LoaderKey, Snapshot};
+use crate::tenant::Order;
+
+/// An end user, and how many active memories are private to them.
+#[derive(sea_orm::FromQueryResult)]
+pub struct Actor {
+    pub id: String,
+    pub memory_count: i64,
+}
+
+impl Reader {
+    /// How many of an agent's active memories the caller may see.
+    pub async fn memory_count(&self, agent: Uuid) -> Result<i64> {
+        self.snapshot.load(CountOf(agent)).await
+    }
+
+    /// The end users who have active memories, in the order of their ids.
+    pub async fn actors(
+        &self,
+        agent: Option<Uuid>,
+        window: &Window<String>,
+    ) -> Result<Page<Actor>> {
+        agents::reach(&self.snapshot, agent).await?;
+        let (tx, own) = (self.snapshot.tx(), self.caller.tenant.actor_id());
+        let active = format!(
+            "{} AND status = 'active' AND {READABLE}",
+            hint::MEMORIES_OF_ACTORS
+        );
+        let select = tx
+            .find(memory::Entity)
+            .filter(Expr::cust(active))
+            .apply_if(agent, |select, id| select.filter(Column::AgentId.eq(id)))
+            .apply_if(own, |select, id| select.filter(Column::ActorId.eq(id)))
+            .select_only()
+            .column_as(Column::ActorId, "id")
+            .column_as(Expr::cust("count(*)"), "memory_count");
+        let mut sql = tx.continuing(select);
+        let (bounds, order) = sql.keyset(Order::Ascending(&["actor_id"]), window);
+        sql.push(&format!("{bounds} GROUP BY actor_id {order}"));
+        Ok(window.page(sql.all().await?))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct CountOf(Uuid);
+
+impl LoaderKey for CountOf {
+    type Value = i64;
+
+    /// The tallies still include what has expired and not yet been purged, so that is taken off.
+    async fn fetch(snapshot: &Snapshot, keys: &[Self]) -> Result<HashMap<Self, i64>> {
+        let select = snapshot.tx().sql(
+            "SELECT agent_id, sum(active)::bigint FROM (
+                SELECT agent_id, active FROM memory_tallies WHERE org_id = $1 AND agent_id = ANY($2)
+                UNION ALL
+                SELECT agent_id, -1 FROM memories
+                WHERE org_id = $1 AND agent_id = ANY($2) AND expires_at <= now() AND status = 'active'
+            ) parts GROUP BY agent_id",
+        );
+        let agents = Vec::from_iter(keys.iter().map(|key| key.0));
+        let counts: Vec<(Uuid, i64)> = select.bind(agents).values().await?;
+        Ok(counts
+            .into_iter()
+            .map(|(id, count)| (Self(id), count))
+            .collect())
+    }
+}

@@ -1,0 +1,225 @@
+//! The one way by which text is stored.
+//!
+//! Nothing slow happens while a connection is held. A short read first learns the org's settings
+//! and what is already stored. The PII policy is applied and the text indexed with no connection.
+//! One transaction then confirms what was read, and stores rows, index, conflicts and audit entry
+//! together. If anything has changed meanwhile, the write starts over.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use sea_orm::sea_query::{LockBehavior, LockType};
+use sea_orm::{QueryOrder, QuerySelect};
+use uuid::Uuid;
+
+use super::fence::Fence;
+use super::{Entry, Reindex, store};
+use crate::audit;
+use crate::blocking::offload_if_large;
+use crate::entity::memory;
+use crate::error::{Code, Error, Result};
+use crate::memory::conflicts;
+use crate::memory::read::history;
+use crate::memory::row::{Row, Stored, with_ids};
+use crate::pii::{Admitted, FreeText};
+use crate::request::Caller;
+use crate::tenant::{OrgSettings, Tx, WriteTx};
+use crate::text::{self, Language};
+
+/// How often a write starts over before it gives up.
+const ATTEMPTS: usize = 4;
+
+/// What one kind of write asks for, stage by stage. [`run`] does the rest.
+pub(crate) trait Write {
+    /// What one attempt has learnt so far.
+    type Plan;
+    type Output;
+
+    /// Reads what is stored, without locks.
+    async fn read(&self, tx: &Tx) -> Result<Self::Plan>;
+
+    /// Applies the PII policy, and says what is to be stored. No connection is held.
+    async fn apply_policy(
+        &self,
+        plan: &mut Self::Plan,
+        settings: &Arc<OrgSettings>,
+    ) -> Result<Vec<Entry>>;
+
+    /// Whether to give up, or to go on with entries that lack their vectors.
+    fn embedder_failed(&self, _plan: &mut Self::Plan, error: Error) -> Result<()> {
+        Err(error)
+    }
+
+    /// The agents and actors that it could bring back from an erasure.
+    fn owners(&self) -> Vec<(Uuid, Option<&str>)> {
+        Vec::new()
+    }
+
+    /// Locks what the write depends on, and fits the entries to it. False starts the write over.
+    async fn confirm(
+        &self,
+        plan: &mut Self::Plan,
+        tx: &WriteTx,
+        entries: &mut Vec<Entry>,
+    ) -> Result<bool>;
+
+    /// What the audit log is told.
+    fn audit(&self, plan: &Self::Plan, entries: &[Entry]) -> Option<audit::Entry>;
+
+    /// Does what else belongs in the transaction. `saved` has each memory's row that was written.
+    async fn finish(&self, plan: Self::Plan, tx: &WriteTx, saved: Vec<Row>)
+    -> Result<Self::Output>;
+}
+
+/// Carries out a write, all or nothing.
+pub(crate) async fn run<W: Write>(caller: &Caller, write: &W) -> Result<W::Output> {
+    let fence = Fence::new(caller.tenant.fingerprinter().await?);
+    for _ in 0..ATTEMPTS {
+        let (settings, mut plan, entries) = rehearse(caller, write).await?;
+        let mut entries = find_terms(entries, settings.language).await?;
+        if let Err(error) = embed(caller, &mut entries).await {
+            write.embedder_failed(&mut plan, error)?;
+        }
+
+        let tx = caller.tenant.write();
+        fence.check(&tx, write.owners()).await?;
+        if tx.settings().await? != settings || !write.confirm(&mut plan, &tx, &mut entries).await? {
+            continue;
+        }
+        let claims = entries.iter().filter_map(Entry::as_claim).collect();
+        let disagreements = conflicts::find(&tx, claims).await?;
+        let saved = store::save(&tx, &entries).await?;
+        conflicts::open(&tx, disagreements).await?;
+        if let Some(entry) = write.audit(&plan, &entries) {
+            entry.record(&tx).await?;
+        }
+        let output = write.finish(plan, &tx, saved).await?;
+        tx.commit().await?;
+        return Ok(output);
+    }
+    Err(Code::Unavailable
+        .error("what this write depends on kept changing, and nothing was stored; retry it"))
+}
+
+/// The stages that store nothing, which are all that a preview needs.
+pub(crate) async fn rehearse<W: Write>(
+    caller: &Caller,
+    write: &W,
+) -> Result<(Arc<OrgSettings>, W::Plan, Vec<Entry>)> {
+    let tx = caller.tenant.read();
+    let (settings, mut plan) = (tx.settings().await?, write.read(&tx).await?);
+    drop(tx);
+    let entries = write.apply_policy(&mut plan, &settings).await?;
+    Ok((settings, plan, entries))
+}
+
+/// Text on its way in.
+pub(crate) struct Incoming {
+    /// Its place in the caller's batch, for errors.
+    pub item: usize,
+    pub text: FreeText,
+    pub is_private: bool,
+}
+
+/// Takes each text through both tiers of the policy.
+pub(crate) async fn admit(
+    caller: &Caller,
+    settings: &Arc<OrgSettings>,
+    texts: Vec<Incoming>,
+) -> Result<Vec<Admitted>> {
+    let bytes = texts.iter().map(|one| 256 + one.text.size()).sum();
+    let (items, private): (Vec<_>, Vec<_>) =
+        texts.iter().map(|one| (one.item, one.is_private)).unzip();
+    let under = settings.clone();
+    let first_tier = move |one: Incoming| {
+        let admitted = under.pii_policy.admit(one.text, one.is_private);
+        admitted.map_err(|error| error.at(one.item))
+    };
+    let all = move || {
+        texts
+            .into_iter()
+            .map(first_tier)
+            .collect::<Result<Vec<_>>>()
+    };
+    let mut admitted = offload_if_large(bytes, all).await??;
+    let texts = admitted.iter_mut().zip(private).collect();
+    let second_tier = caller.services.analyzer.admit(&settings.pii_policy, texts);
+    second_tier.await.map_err(|error| Error {
+        item: error.item.map(|at| items[at]),
+        ..error
+    })?;
+    Ok(admitted)
+}
+
+async fn find_terms(mut entries: Vec<Entry>, language: Language) -> Result<Vec<Entry>> {
+    let bytes = entries
+        .iter()
+        .map(|entry| 256 + entry.memory.text.content.len());
+    offload_if_large(bytes.sum(), move || {
+        for entry in &mut entries {
+            let is_due = entry.is_findable() && entry.reindex != Reindex::Nothing;
+            entry.terms = is_due.then(|| text::terms(&entry.memory.text.content, language));
+        }
+        entries
+    })
+    .await
+}
+
+async fn embed(caller: &Caller, entries: &mut [Entry]) -> Result<()> {
+    let lacking: Vec<_> = entries
+        .iter_mut()
+        .filter(|entry| entry.lacks_vector())
+        .collect();
+    let texts = Vec::from_iter(
+        lacking
+            .iter()
+            .map(|entry| entry.memory.text.content.clone()),
+    );
+    let embedder = &caller.services.embedder;
+    let vectors = embedder
+        .embed_documents(caller.tenant.org_id(), texts)
+        .await?;
+    for (entry, vector) in lacking.into_iter().zip(vectors) {
+        entry.vector = Some(vector);
+    }
+    Ok(())
+}
+
+/// Locks the memories whose rows the entries replace, and returns the [`Stored::key`] of each of
+/// those rows that is still as it was read. `skip_locked` passes over any that is being written.
+pub(crate) async fn lock_unchanged(
+    tx: &WriteTx,
+    entries: &[Entry],
+    skip_locked: bool,
+) -> Result<HashSet<(Uuid, i32)>> {
+    let read: HashMap<_, _> = entries
+        .iter()
+        .filter_map(Entry::replaced)
+        .map(|old| (old.key(), old))
+        .collect();
+    let select =
+        with_ids(tx, Vec::from_iter(read.keys().map(|key| key.0))).order_by_asc(memory::Column::Id);
+    let select = if skip_locked {
+        select.lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked)
+    } else {
+        select.lock(LockType::NoKeyUpdate)
+    };
+    let current = Row::all(tx, select).await?;
+    let is_locked = |old: &Stored| old.is_past && current.iter().any(|row| row.id == old.memory.id);
+    let past = read
+        .iter()
+        .filter(|(_, old)| is_locked(old))
+        .map(|(key, _)| *key)
+        .collect();
+    let past = history::revisions(tx, past)
+        .await?
+        .into_iter()
+        .map(Stored::past);
+    let now: Vec<_> = current
+        .into_iter()
+        .map(Stored::current)
+        .chain(past)
+        .collect::<Result<_>>()?;
+    let is_unchanged = |now: &&Stored| read.get(&now.key()).is_some_and(|old| old.is_still(now));
+    Ok(now.iter().filter(is_unchanged).map(Stored::key).collect())
+}

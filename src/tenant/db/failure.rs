@@ -1,0 +1,91 @@
+//! Turns database failures into errors for callers.
+
+use sea_orm::{DbErr, RuntimeErr};
+use sqlx::postgres::PgDatabaseError;
+
+use crate::error::{Code, Error};
+
+pub(in crate::tenant) fn unavailable() -> Error {
+    Code::Unavailable.error("the database is unavailable; retry shortly")
+}
+
+/// Whether the connection is of no further use.
+pub(in crate::tenant) fn is_fatal(error: &sqlx::Error) -> bool {
+    match error.as_database_error().and_then(|error| error.code()) {
+        // Connection exceptions, shutdowns and timeouts that end the session.
+        Some(state) => state.starts_with("08") || state.starts_with("57P") || state == "25P03",
+        None => true,
+    }
+}
+
+/// Postgres's messages can quote a row, so only its codes and names are logged.
+pub(in crate::tenant) fn classify(error: &sqlx::Error) -> Error {
+    let Some(reply) = error
+        .as_database_error()
+        .and_then(|error| error.try_downcast_ref::<PgDatabaseError>())
+    else {
+        tracing::warn!(%error, "lost the connection to Postgres");
+        return unavailable();
+    };
+    match reply.code() {
+        "57014" | "55P03" => {
+            Code::LimitExceeded.error("the database's time limit for one statement was reached")
+        }
+        "40001" | "40P01" => {
+            Code::Unavailable.error("this write collided with another and was not stored; retry it")
+        }
+        "MW001" => Code::Unavailable.error(
+            "the embedding model is being switched, or has been; this gateway must be restarted with the new one",
+        ),
+        "23503" => Code::Conflict
+            .error("something this write refers to was deleted meanwhile; nothing was stored"),
+        "23505" if reply.constraint() == Some("agents_name_key") => {
+            Code::Conflict.error("name: this org already has an agent with that name")
+        }
+        state if is_fatal(error) || state.starts_with("53") || state == "25006" => {
+            tracing::warn!(state, "Postgres cannot serve");
+            unavailable()
+        }
+        state => {
+            // Class 42 is about the statement itself, and never about a row.
+            let message = if state.starts_with("42") {
+                reply.message()
+            } else {
+                ""
+            };
+            Error::internal(format_args!(
+                "Postgres error {state} in {} (table {:?}, constraint {:?}) {message}",
+                reply.routine().unwrap_or("?"),
+                reply.table(),
+                reply.constraint(),
+            ))
+        }
+    }
+}
+
+impl From<DbErr> for Error {
+    fn from(error: DbErr) -> Self {
+        match error {
+            DbErr::Query(RuntimeErr::SqlxError(cause)) => match &*cause {
+                sqlx::Error::Configuration(inner) if inner.is::<Self>() => inner
+                    .downcast_ref::<Self>()
+                    .cloned()
+                    .unwrap_or_else(unavailable),
+                // Decoders quote the value that they could not read.
+                sqlx::Error::ColumnDecode { index, .. } => {
+                    Self::internal(format_args!("cannot decode column {index}"))
+                }
+                other => Self::internal(other),
+            },
+            DbErr::Json(_) => Self::internal("cannot decode a JSON column"),
+            other => Self::internal(other),
+        }
+    }
+}
+
+/// Carries an error through sea-orm, whose own type has no place for one; `From` takes it out again.
+pub(in crate::tenant) fn through_sea_orm(error: Error) -> DbErr {
+    DbErr::Query(RuntimeErr::SqlxError(
+        sqlx::Error::Configuration(Box::new(error)).into(),
+    ))
+}

@@ -1,0 +1,131 @@
+//! The few fixed questions that are asked outside any org. None of them can return tenant data.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use sqlx::{Connection, Row, postgres::PgRow};
+use uuid::Uuid;
+
+use super::hook::first_exchange;
+use crate::{
+    embed::ModelInfo,
+    error::{Error, Result},
+    tenant::{Tenancy, protection},
+};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// What the gateway checks before it serves.
+pub struct Deployment {
+    /// Whether the login could bypass row-level security if it did not drop to `app_user`.
+    pub privileged_login: bool,
+    /// Each applied migration's version and checksum.
+    pub migrations: Vec<(i64, Vec<u8>)>,
+    pub model: Option<ModelInfo>,
+    /// The model that an unfinished `memward reembed` is switching to.
+    pub next_model: Option<String>,
+}
+
+impl Tenancy {
+    /// Connects once, with errors meant for the operator.
+    pub async fn inspect(&self) -> anyhow::Result<Deployment> {
+        let mut connection = self
+            .0
+            .pool
+            .connect()
+            .await
+            .context("cannot connect to Postgres")?;
+        let mut tx = connection.begin().await?;
+        let (login, privileged_login, migrated): (String, bool, bool) = sqlx::query_as(
+            "SELECT rolname::text, rolsuper OR rolbypassrls OR EXISTS (
+                        SELECT FROM pg_class WHERE oid = to_regclass('memories') AND pg_has_role(relowner, 'MEMBER')),
+                    to_regclass('embedding_model') IS NOT NULL
+             FROM pg_roles WHERE rolname = session_user",
+        )
+        .fetch_one(&mut *tx)
+        .await?;
+        if !migrated {
+            bail!("this database has not been set up; run `memward migrate`");
+        }
+        sqlx::raw_sql("SET LOCAL ROLE app_user")
+            .execute(&mut *tx)
+            .await
+            .with_context(|| {
+                format!("the login cannot become app_user; run `GRANT app_user TO \"{login}\"`")
+            })?;
+        let migrations = sqlx::query_as(
+            "SELECT version, checksum FROM _sqlx_migrations WHERE success ORDER BY 1",
+        )
+        .fetch_all(&mut *tx)
+        .await?;
+        let model: Option<(String, i32, Option<String>)> =
+            sqlx::query_as("SELECT name, dimension, next_name FROM embedding_model")
+                .fetch_optional(&mut *tx)
+                .await?;
+        tx.rollback().await?;
+        connection.close().await?;
+        let next_model = model.as_ref().and_then(|(.., next)| next.clone());
+        let model = model.map(|(name, dimension, _)| ModelInfo {
+            name,
+            dimension: dimension as usize,
+        });
+        Ok(Deployment {
+            privileged_login,
+            migrations,
+            model,
+            next_model,
+        })
+    }
+
+    /// Fails if a tenant table is unprotected, and warns of lesser damage.
+    pub async fn check_protection(&self) -> anyhow::Result<()> {
+        let mut connection = self.0.pool.connect().await?;
+        let mut tx = connection.begin().await?;
+        sqlx::query("SET LOCAL ROLE app_user")
+            .execute(&mut *tx)
+            .await?;
+        let flaws = protection::examine(&mut tx).await?;
+        tx.rollback().await?;
+        connection.close().await?;
+        let mut exposures = Vec::new();
+        for flaw in flaws {
+            if flaw.exposes {
+                exposures.push(flaw.problem);
+            } else {
+                tracing::warn!("{}; run `memward doctor`", flaw.problem);
+            }
+        }
+        if !exposures.is_empty() {
+            bail!(
+                "tenant data is unprotected: {}. `memward doctor` says how to mend it",
+                exposures.join("; ")
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether Postgres answers, and still records this process's model.
+    pub async fn ping(&self) -> Result<()> {
+        let question = format!("SELECT FROM {}", super::hook::model_check(&self.0, false));
+        self.ask(&question).await.map(drop)
+    }
+
+    /// Each org that has background work waiting, with the name of the job.
+    pub async fn due_work(&self) -> Result<Vec<(Uuid, String)>> {
+        let rows = self.ask("SELECT org_id, job FROM due_work()").await?;
+        let read = |row: &PgRow| Ok((row.try_get(0)?, row.try_get(1)?));
+        rows.iter()
+            .map(read)
+            .collect::<sqlx::Result<_>>()
+            .map_err(Error::internal)
+    }
+
+    /// Runs as `app_user` with no org set, which sees no tenant's rows.
+    async fn ask(&self, question: &str) -> Result<Vec<PgRow>> {
+        let slot = self.0.pool.slot(Uuid::nil()).await?;
+        let sql = format!("BEGIN READ ONLY; SET LOCAL ROLE app_user; {question}; ROLLBACK");
+        let (pooled, rows) = first_exchange(&slot, &sql, PATIENCE).await?;
+        slot.give_back(pooled).await;
+        Ok(rows)
+    }
+}

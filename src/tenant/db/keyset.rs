@@ -1,0 +1,105 @@
+//! Keyset paging in SQL. Every list is read through this.
+
+use sea_orm::{DbBackend, EntityTrait, FromQueryResult, QueryTrait, Select, Value};
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::page::{Page, Window};
+use crate::tenant::{Sql, Tx};
+
+/// The order of a list, by columns that together tell its rows apart.
+#[derive(Clone, Copy)]
+pub enum Order {
+    Ascending(&'static [&'static str]),
+    Descending(&'static [&'static str]),
+}
+
+impl Order {
+    /// Ids are made in time order.
+    pub const OLDEST_FIRST: Self = Self::Ascending(&["id"]);
+    pub const NEWEST_FIRST: Self = Self::Descending(&["id"]);
+}
+
+/// A row's values of the columns of an [`Order`].
+pub trait Position {
+    fn values(&self) -> Vec<Value>;
+}
+
+impl Position for Uuid {
+    fn values(&self) -> Vec<Value> {
+        vec![(*self).into()]
+    }
+}
+
+impl Position for String {
+    fn values(&self) -> Vec<Value> {
+        vec![self.into()]
+    }
+}
+
+impl Sql<'_> {
+    /// The two parts that hold a statement to a window: conditions that each begin with `AND`, and
+    /// `ORDER BY … LIMIT …`. The rows come in the direction of travel.
+    pub fn keyset(&mut self, order: Order, window: &Window<impl Position>) -> (String, String) {
+        let (columns, descends, later, earlier) = match order {
+            Order::Ascending(columns) => (columns, false, ">", "<"),
+            Order::Descending(columns) => (columns, true, "<", ">"),
+        };
+        let mut bounds = String::new();
+        for (operator, bound) in [(later, &window.after), (earlier, &window.before)] {
+            if let Some(position) = bound {
+                let values: Vec<_> = position
+                    .values()
+                    .into_iter()
+                    .map(|value| self.param(value))
+                    .collect();
+                bounds += &format!(
+                    " AND ({}) {operator} ({})",
+                    columns.join(", "),
+                    values.join(", ")
+                );
+            }
+        }
+        let direction = if descends == window.backwards {
+            "ASC"
+        } else {
+            "DESC"
+        };
+        let (columns, limit) = (
+            columns.join(&format!(" {direction}, ")),
+            self.param(window.limit() as i64),
+        );
+        (
+            bounds,
+            format!("ORDER BY {columns} {direction} LIMIT {limit}"),
+        )
+    }
+
+    /// Ends a statement whose last clause is its `WHERE`, and reads the window's rows.
+    pub async fn window<T: FromQueryResult>(
+        mut self,
+        order: Order,
+        window: &Window<impl Position>,
+    ) -> Result<Vec<T>> {
+        let (bounds, ending) = self.keyset(order, window);
+        self.push(&format!("{bounds} {ending}"));
+        self.all().await
+    }
+}
+
+impl Tx {
+    /// One page of what a finder selects. It must have no order or limit of its own.
+    pub async fn page<T: FromQueryResult>(
+        &self,
+        select: Select<impl EntityTrait>,
+        order: Order,
+        window: &Window<impl Position>,
+    ) -> Result<Page<T>> {
+        Ok(window.page(self.continuing(select).window(order, window).await?))
+    }
+
+    /// A finder's statement, to be finished in SQL.
+    pub fn continuing(&self, select: Select<impl EntityTrait>) -> Sql<'_> {
+        Sql::continuing(self, select.build(DbBackend::Postgres))
+    }
+}

@@ -1,0 +1,262 @@
+//! A tenant's transaction, as a sea-orm connection.
+//!
+//! Dropping a future does not cancel its query, and can leave a connection in the middle of a
+//! message. So every exchange with Postgres runs to its end, whoever still waits for it.
+
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use pgvector::Vector;
+use sea_orm::{
+    ConnectionTrait, DbBackend, DbErr, ExecResult, QueryResult, Statement, Value, Values,
+};
+use sea_query_sqlx::SqlxValues;
+use sqlx::{
+    Arguments, AssertSqlSafe, IntoArguments, PgConnection, Postgres, postgres::PgArguments,
+};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio_util::task::TaskTracker;
+use tracing::{Instrument, Span};
+
+use super::{
+    failure::through_sea_orm,
+    hook::{Lease, Mode},
+    to_the_end::to_the_end,
+};
+use crate::{
+    error::{Error, Result},
+    tenant::{OrgSettings, Sql, TenantCtx},
+};
+
+/// A transaction that has been, or will be before its first statement, through the hook.
+pub struct Tx {
+    tenant: TenantCtx,
+    mode: Mode,
+    state: Arc<Mutex<Option<Result<Entered>>>>,
+    began: OnceLock<Instant>,
+    /// Work that must be over before this takes a connection.
+    preceding: Option<TaskTracker>,
+}
+
+struct Entered {
+    lease: Lease,
+    settings: Arc<OrgSettings>,
+}
+
+type State = OwnedMutexGuard<Option<Result<Entered>>>;
+
+impl Tx {
+    pub(in crate::tenant) fn new(tenant: TenantCtx, mode: Mode) -> Self {
+        Self {
+            tenant,
+            mode,
+            state: Arc::default(),
+            began: OnceLock::new(),
+            preceding: None,
+        }
+    }
+
+    /// The same transaction, which does not begin while `work` has any under way.
+    pub fn after(self, work: TaskTracker) -> Self {
+        Self {
+            preceding: Some(work),
+            ..self
+        }
+    }
+
+    pub fn tenant(&self) -> &TenantCtx {
+        &self.tenant
+    }
+
+    /// A statement whose `$1` is this transaction's org.
+    pub fn sql(&self, text: impl Into<String>) -> Sql<'_> {
+        Sql::new(self, text.into())
+    }
+
+    /// The org's settings. Having them proves that the credential was live when this began.
+    pub async fn settings(&self) -> Result<Arc<OrgSettings>> {
+        entered(&mut self.enter().await?).map(|entered| entered.settings.clone())
+    }
+
+    /// How old what this transaction sees may be.
+    pub fn age(&self) -> Duration {
+        self.began.get().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    /// A span for a caller's exchange with Postgres. A statement's text holds no values, which
+    /// travel as parameters. Background work has no request to belong to, and is left out.
+    fn span(&self, name: &'static str, statement: &str) -> Span {
+        if self.tenant.key.is_none() {
+            return Span::none();
+        }
+        tracing::debug_span!(
+            "postgres",
+            otel.name = name,
+            otel.kind = "client",
+            db.query.text = statement
+        )
+    }
+
+    /// Takes this transaction's turn, running the hook if nothing has yet.
+    async fn enter(&self) -> Result<State> {
+        let mut state = self.state.clone().lock_owned().await;
+        if state.is_some() {
+            return Ok(state);
+        }
+        if let Some(work) = &self.preceding {
+            Box::pin(work.wait()).await;
+        }
+        // Boxed, or every future that might begin a transaction would carry its timers.
+        let slot = Box::pin(self.tenant.stores.pool.slot(self.tenant.queue)).await;
+        self.began.get_or_init(Instant::now);
+        let (tenant, mode, span) = (self.tenant.clone(), self.mode, self.span("hook", ""));
+        to_the_end(async move {
+            let begun = async { Lease::begin(&tenant, mode, slot?).await }
+                .instrument(span)
+                .await;
+            *state = Some(begun.map(|(lease, settings)| Entered { lease, settings }));
+            Ok(state)
+        })
+        .await
+    }
+
+    pub(super) async fn execute_query(
+        &self,
+        Query { text, arguments }: Query,
+    ) -> Result<ExecResult, DbErr> {
+        let done = self.run(self.span("sql", &text), |connection| {
+            sqlx::query_with(AssertSqlSafe(text), arguments)
+                .execute(connection)
+                .boxed()
+        });
+        done.await.map(Into::into)
+    }
+
+    pub(super) async fn fetch(
+        &self,
+        Query { text, arguments }: Query,
+    ) -> Result<Vec<QueryResult>, DbErr> {
+        let rows = self.run(self.span("sql", &text), |connection| {
+            sqlx::query_with(AssertSqlSafe(text), arguments)
+                .fetch_all(connection)
+                .boxed()
+        });
+        Ok(rows.await?.into_iter().map(Into::into).collect())
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        span: Span,
+        statement: impl for<'c> FnOnce(&'c mut PgConnection) -> BoxFuture<'c, sqlx::Result<T>>
+        + Send
+        + 'static,
+    ) -> Result<T, DbErr> {
+        let mut state = self.enter().await.map_err(through_sea_orm)?;
+        self.tenant.stores.metrics.statements.inc();
+        to_the_end(async move {
+            entered(&mut state)?
+                .lease
+                .run(statement)
+                .instrument(span)
+                .await
+        })
+        .await
+        .map_err(through_sea_orm)
+    }
+}
+
+fn entered(state: &mut State) -> Result<&mut Entered> {
+    match &mut **state {
+        Some(Ok(entered)) => Ok(entered),
+        Some(Err(error)) => Err(error.clone()),
+        None => Err(Error::internal("a transaction was used before it began")),
+    }
+}
+
+/// A statement and its arguments, ready to be sent.
+pub(super) struct Query {
+    text: String,
+    arguments: PgArguments,
+}
+
+impl Query {
+    /// The vectors are the last parameter, which the text calls `$vectors`.
+    pub(super) fn new(
+        mut text: String,
+        values: Vec<Value>,
+        vectors: Option<Vec<Option<Vector>>>,
+    ) -> Result<Self> {
+        let mut arguments = IntoArguments::<Postgres>::into_arguments(SqlxValues(Values(values)));
+        if let Some(vectors) = vectors {
+            arguments.add(vectors).map_err(Error::internal)?;
+            text = text.replace("$vectors", &format!("${}", arguments.len()));
+        }
+        Ok(Self { text, arguments })
+    }
+
+    fn built(Statement { sql, values, .. }: Statement) -> Result<Self, DbErr> {
+        Self::new(sql, values.map(|values| values.0).unwrap_or_default(), None)
+            .map_err(through_sea_orm)
+    }
+}
+
+macro_rules! sea_orm_connection {
+    ($tx:ty) => {
+        #[async_trait::async_trait]
+        impl ConnectionTrait for $tx {
+            fn get_database_backend(&self) -> DbBackend {
+                DbBackend::Postgres
+            }
+
+            async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
+                self.execute_query(Query::built(statement)?).await
+            }
+
+            /// Prepared all the same, which keeps it to a single statement.
+            async fn execute_unprepared(&self, sql: &str) -> Result<ExecResult, DbErr> {
+                let statement = Statement::from_string(DbBackend::Postgres, sql);
+                self.execute_raw(statement).await
+            }
+
+            async fn query_one_raw(&self, query: Statement) -> Result<Option<QueryResult>, DbErr> {
+                Ok(self.query_all_raw(query).await?.into_iter().next())
+            }
+
+            async fn query_all_raw(&self, query: Statement) -> Result<Vec<QueryResult>, DbErr> {
+                self.fetch(Query::built(query)?).await
+            }
+        }
+    };
+}
+
+sea_orm_connection!(Tx);
+sea_orm_connection!(WriteTx);
+
+/// A transaction that may write. It rolls back unless it is committed.
+pub struct WriteTx(Tx);
+
+impl WriteTx {
+    pub(in crate::tenant) fn new(tenant: TenantCtx, mode: Mode) -> Self {
+        Self(Tx::new(tenant, mode))
+    }
+
+    /// Succeeds only if Postgres has made every statement durable.
+    pub async fn commit(self) -> Result<()> {
+        let begun = self.0.enter().await?.take();
+        let entered = begun
+            .ok_or_else(|| Error::internal("a transaction was committed before it began"))??;
+        to_the_end(entered.lease.commit().instrument(self.span("commit", ""))).await
+    }
+}
+
+impl Deref for WriteTx {
+    type Target = Tx;
+
+    fn deref(&self) -> &Tx {
+        &self.0
+    }
+}

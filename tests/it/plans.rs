@@ -1,0 +1,122 @@
+//! Reads the plans that Postgres makes for the gateway, to see that each hint has its effect.
+
+use std::sync::{Arc, Mutex};
+
+use tracing::{Event, Subscriber, field::Field};
+use tracing_subscriber::{
+    Layer,
+    layer::{Context, SubscriberExt},
+};
+
+use crate::support::*;
+
+/// Collects the plans that `auto_explain` sends as notices.
+#[derive(Clone, Default)]
+struct Plans(Arc<Mutex<Vec<String>>>);
+
+impl<S: Subscriber> Layer<S> for Plans {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        if event.metadata().target() == "sqlx::postgres::notice" {
+            event.record(&mut |_: &Field, text: &dyn std::fmt::Debug| {
+                self.0.lock().unwrap().push(format!("{text:?}"))
+            });
+        }
+    }
+}
+
+impl Plans {
+    /// The plans, since the last call, of the statements that have `text` in them.
+    #[track_caller]
+    fn take(&self, text: &str) -> String {
+        let mut plans = std::mem::take(&mut *self.0.lock().unwrap());
+        plans.retain(|plan| plan.contains(text));
+        assert!(!plans.is_empty(), "no statement had {text:?}");
+        plans.join("\n")
+    }
+
+    #[track_caller]
+    fn assert_uses(&self, text: &str, index: &str) {
+        let plan = self.take(text);
+        let names_it = |word: &str| word.trim_end_matches("\\n") == index;
+        assert!(
+            plan.split_whitespace().any(names_it),
+            "{index} is not in {plan}"
+        );
+        assert!(!plan.contains("Seq Scan on memor"), "{plan}");
+    }
+}
+
+/// Many small orgs, as the planner's statistics will have them in production.
+const NEIGHBOURS: &str = "SET LOCAL app.writer = 'gateway';
+    INSERT INTO orgs (org_id, name) SELECT gen_random_uuid(), 'small' FROM generate_series(1, 300);
+    INSERT INTO agents (org_id, id, name) SELECT org_id, gen_random_uuid(), 'a' || n FROM orgs, generate_series(1, 2) n;
+    INSERT INTO memories (org_id, agent_id, actor_id, content, term_count)
+        SELECT org_id, id, nullif('user ' || n % 4, 'user 0'), 'note ' || n, 2 FROM agents, generate_series(1, 20) n;
+    INSERT INTO memory_terms (org_id, agent_id, actor_id, memory_id, term_count, frequency, term)
+        SELECT org_id, agent_id, actor_id, id, 2, 1, unnest(string_to_array(content, ' ')) FROM memories;
+    INSERT INTO escalations (org_id, id, agent_id, incoming_id, existing_id, similarity)
+        SELECT org_id, gen_random_uuid(), agent_id, ids[n], ids[n + 1], 1 FROM generate_series(1, 9) n,
+            (SELECT org_id, agent_id, array_agg(id) AS ids FROM memories GROUP BY 1, 2) each;
+    UPDATE memory_events SET due_at = now() + interval '1 day';
+    ANALYZE";
+
+#[tokio::test]
+async fn each_hint_opens_the_index_that_it_names() {
+    let first = App::start().await;
+    first.sql(NEIGHBOURS).await;
+    for setting in [
+        "session_preload_libraries = auto_explain",
+        "auto_explain.log_min_duration = 0",
+        "auto_explain.log_level = notice",
+    ] {
+        first
+            .sql(&format!(
+                "ALTER DATABASE {} SET {setting}",
+                first.database.name
+            ))
+            .await;
+    }
+    let plans = Plans::default();
+    let _listening =
+        tracing::subscriber::set_default(tracing_subscriber::registry().with(plans.clone()));
+    let app = first.replica(Options::default()).await;
+    let (org, agent) = app.org_with_agent().await;
+    let mut socket = Socket::subscribed(
+        &app.listen().await,
+        &org,
+        "subscription { memoryEvents { kind } }",
+    )
+    .await;
+
+    let id = org.remember(&agent, "lives in Lisbon").await;
+    plans.assert_uses("term_count <= 16", "memory_terms_statements");
+    org.remember(&agent, "lives in Porto").await;
+    socket.event().await;
+    plans.assert_uses("id + 0", "memory_events_recent");
+
+    let list = "query($agent: ID) { memories(agentId: $agent) { nodes { id } } }";
+    org.ask(list, json!({})).await;
+    plans.assert_uses("ORDER BY created_at DESC", "memories_newest");
+    org.ask(list, json!({"agent": agent})).await;
+    plans.assert_uses("ORDER BY created_at DESC", "memories_agent_newest");
+    org.ask("{ actors { nodes { id } } }", json!({})).await;
+    plans.assert_uses("GROUP BY actor_id", "memories_private");
+    org.hot(&agent, 5).await;
+    plans.assert_uses("ORDER BY hot_rank", "memories_hot");
+
+    org.memory(&id, "conflicts { id }").await;
+    let plan = plans.take("FROM escalations");
+    assert!(
+        plan.contains("escalations_incoming") && !plan.contains("escalations_open"),
+        "{plan}"
+    );
+    // Each candidate is looked up by its id, whatever else the filter could be served by.
+    org.search(&agent, "Lisbon").await;
+    plans.assert_uses("seeds AS", "memories_pkey");
+
+    app.catch_up().await;
+    plans.assert_uses("ORDER BY due_at", "memory_events_due");
+    org.forget(&id).await.data();
+    app.catch_up().await;
+    plans.assert_uses("INSERT INTO vector_moves", "memories_by_indexed");
+}
