@@ -62,6 +62,8 @@ enum Command {
 }
 
 /// Runs the command that the process was started with.
+// Were it async to its caller, the binary would compile every command's future a second time.
+#[tokio::main]
 pub async fn run() -> anyhow::Result<()> {
     match Command::parse() {
         #[cfg(feature = "dev-stack")]
