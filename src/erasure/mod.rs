@@ -11,10 +11,9 @@ mod steps;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, QueryFilter};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use self::steps::Progress;
 use crate::audit::Entry;
 use crate::entity::erasure as erasure_row;
 use crate::error::{Code, Error, Result};
@@ -145,7 +144,7 @@ async fn erase(tenant: &TenantCtx, subject: Subject, deadline: Instant) -> Resul
 /// No scope of an org's own allows this: the caller must have established an operator's right.
 ///
 /// If the future is dropped, the background job finishes the work. Asking again returns the same
-/// receipt, after another attempt at Redis if that is still owed.
+/// receipt.
 pub async fn org(tenant: &TenantCtx) -> Result<Receipt> {
     erase_org(tenant, Uuid::now_v7()).await
 }
@@ -166,15 +165,9 @@ async fn erase_org(tenant: &TenantCtx, id: Uuid) -> Result<Receipt> {
     finish(tenant.for_erasure(), id).await
 }
 
-/// Takes every step that is left. A Redis that is away is left to the background job.
+/// Takes every step that is left.
 async fn finish(tenant: TenantCtx, id: Uuid) -> Result<Receipt> {
-    loop {
-        match steps::advance(&tenant, id).await? {
-            Progress::Made => {}
-            Progress::Wait(time) => sleep(time).await,
-            Progress::RedisIsAway | Progress::Done => break,
-        }
-    }
+    while steps::advance(&tenant, id).await? {}
     let receipt = receipt::find(&tenant.read(), id).await?;
     receipt.ok_or_else(|| Code::NotFound.error("the org itself has been erased"))
 }

@@ -43,7 +43,7 @@ pub struct Receipt {
     pub started_at: DateTime<Utc>,
     /// When Postgres held nothing more of the subject. Until then the counts still grow.
     pub erased_at: Option<DateTime<Utc>>,
-    /// When Redis confirmed the same.
+    /// When no cached copy could be opened any more.
     pub cache_cleared_at: Option<DateTime<Utc>>,
     pub memories: i64,
     pub revisions: i64,

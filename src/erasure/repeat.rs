@@ -7,7 +7,7 @@ use sea_orm::Set;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::steps::{self, NAMING_ACTORS, Progress};
+use super::steps::NAMING_ACTORS;
 use super::{Kind, Receipt, Subject, erase_org, finish, receipt};
 use crate::entity::{agent, erasure as erasure_row};
 use crate::error::{Code, Result};
@@ -35,7 +35,7 @@ pub async fn repeat(tenant: &TenantCtx, past: &[Past]) -> Result<Vec<Receipt>> {
         return Ok(vec![erase_org(tenant, whole.id).await?]);
     }
 
-    let (mut subjects, mut begun) = (subjects_by_fingerprint(tenant).await?, Vec::new());
+    let (mut subjects, mut receipts) = (subjects_by_fingerprint(tenant).await?, Vec::new());
     for erasure in past {
         let tx = tenant.write();
         if receipt::find(&tx, erasure.id).await?.is_some() {
@@ -59,12 +59,6 @@ pub async fn repeat(tenant: &TenantCtx, past: &[Past]) -> Result<Vec<Receipt>> {
             }
         };
         tx.commit().await?;
-        // The wait before Redis is cleared is left for later, when it serves them all at once.
-        while steps::advance(tenant, id).await? == Progress::Made {}
-        begun.push(id);
-    }
-    let mut receipts = Vec::new();
-    for id in begun {
         receipts.push(finish(tenant.clone(), id).await?);
     }
     Ok(receipts)

@@ -1,6 +1,7 @@
-//! The steps of an erasure: delete in batches, seal, and clear Redis. Any may be taken twice.
+//! The steps of an erasure: delete in batches, then seal. Either may be taken twice.
 
-use std::time::Duration;
+use chrono::DateTime;
+use chrono::Utc;
 
 use sea_orm::sea_query::{Expr, LockType, NullOrdering};
 use sea_orm::{ColumnTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, Select};
@@ -10,45 +11,28 @@ use super::Subject;
 use crate::entity::erasure::{Column, Entity, Model};
 use crate::entity::{agent, hint, memory, memory_event};
 use crate::error::Result;
-use crate::tenant::{OrgCache, Sql, TenantCtx, Tx, WriteTx};
+use crate::tenant::{Sql, TenantCtx, Tx, WriteTx};
 
 /// Memories deleted in one transaction.
 const BATCH: usize = 1000;
-/// Memories evicted in one exchange with Redis.
-const EVICTIONS: usize = 2000;
 /// How many of one org's erasures the job advances in a turn.
 const RESUMED: u64 = 8;
-/// Beyond the fill window, the time that a last fill may take to reach Redis.
-const FILL_IN_FLIGHT: Duration = Duration::from_millis(500);
 
 /// The tables that can name an actor in a row that no memory of theirs takes along.
 pub(super) const NAMING_ACTORS: &[&str] = &["memory_votes", "memory_tallies", "audit_pseudonyms"];
-
-/// What came of one step.
-#[derive(PartialEq, Eq)]
-pub(super) enum Progress {
-    Made,
-    /// Readers may still be caching what they saw before the seal.
-    Wait(Duration),
-    RedisIsAway,
-    Done,
-}
 
 #[derive(FromQueryResult)]
 struct State {
     kind: String,
     agent_id: Option<Uuid>,
     actor_id: Option<String>,
-    seconds_erased: Option<f64>,
+    erased_at: Option<DateTime<Utc>>,
 }
 
 impl State {
     /// Locks the erasure, so that those who work on it take turns. `None` if it is finished.
     async fn lock(tx: &WriteTx, id: Uuid) -> Result<Option<Self>> {
-        let age = Expr::cust("date_part('epoch', clock_timestamp() - erased_at)");
-        let select = unfinished(tx)
-            .filter(Column::Id.eq(id))
-            .column_as(age, "seconds_erased");
+        let select = unfinished(tx).filter(Column::Id.eq(id));
         Ok(select
             .lock(LockType::NoKeyUpdate)
             .into_model()
@@ -99,29 +83,25 @@ pub async fn resume(tenant: &TenantCtx) -> Result<bool> {
     drop(tx);
     let mut moved = false;
     for Model { id, .. } in next {
-        moved |= advance(tenant, id).await? == Progress::Made;
+        moved |= advance(tenant, id).await?;
     }
     Ok(moved)
 }
 
-/// Takes the next step. `tenant` must reach the whole org.
-pub(super) async fn advance(tenant: &TenantCtx, id: Uuid) -> Result<Progress> {
+/// Takes the next step, and says whether there was one. `tenant` must reach the whole org.
+pub(super) async fn advance(tenant: &TenantCtx, id: Uuid) -> Result<bool> {
     let tx = tenant.write();
     let Some(state) = State::lock(&tx, id).await? else {
-        return Ok(Progress::Done);
+        return Ok(false);
     };
     let subject = state.subject(&tx, id);
-    if let Some(seconds) = state.seconds_erased {
-        drop(tx);
-        let since = Duration::try_from_secs_f64(seconds).unwrap_or_default();
-        return clear_cache(tenant, id, &subject, since).await;
-    }
-    let has_more = delete_batch(&tx, id, &subject, "SKIP LOCKED").await?;
+    let has_more =
+        state.erased_at.is_none() && delete_batch(&tx, id, &subject, "SKIP LOCKED").await?;
     tx.commit().await?;
     if !has_more {
         seal(tenant, id, &subject).await?;
     }
-    Ok(Progress::Made)
+    Ok(true)
 }
 
 /// Deletes the subject's keys and some of its memories, whatever their status, and counts them.
@@ -164,42 +144,23 @@ async fn delete_batch(tx: &WriteTx, id: Uuid, subject: &Subject, if_locked: &str
 /// With every other write of the org waited out and held off, removes all that is left.
 async fn seal(tenant: &TenantCtx, id: Uuid, subject: &Subject) -> Result<()> {
     let tx = tenant.write_alone();
-    let state = State::lock(&tx, id).await?;
-    if state.is_none_or(|state| state.seconds_erased.is_some()) {
+    let Some(state) = State::lock(&tx, id).await? else {
         return Ok(());
+    };
+    if state.erased_at.is_none() {
+        remove_the_rest(&tx, id, subject).await?;
     }
-    while delete_batch(&tx, id, subject, "").await? {}
-    match subject {
-        Subject::Actor(actor) => {
-            for table in NAMING_ACTORS {
-                let delete = subject.rows(&tx, &format!("DELETE FROM {table}"));
-                delete.execute().await?;
-            }
-            // The events themselves stay, for Redis and for subscribers.
-            let named = memory_event::Column::ActorId;
-            tx.update(memory_event::Entity)
-                .filter(named.eq(actor))
-                .col_expr(named, Expr::value(stand_in(id)))
-                .exec(&tx)
-                .await?;
-        }
-        Subject::Agent(agent) => {
-            let row = agent::Column::Id.eq(*agent);
-            tx.delete(agent::Entity).filter(row).exec(&tx).await?;
-        }
-        // Its own receipt is the one row that the policies do not let go.
-        Subject::Org(_) => {
-            for table in ["orgs", "memory_events", "erasures"] {
-                let delete = subject.rows(&tx, &format!("DELETE FROM {table}"));
-                delete.execute().await?;
-            }
-        }
-    }
+    // The cache tokens went with the rows, so no copy in Redis can be opened any more.
     let sealed = tx
         .update(Entity)
         .filter(Column::Id.eq(id))
-        .col_expr(Column::ErasedAt, Expr::cust("clock_timestamp()"))
+        .col_expr(
+            Column::ErasedAt,
+            Expr::cust("coalesce(erased_at, clock_timestamp())"),
+        )
+        .col_expr(Column::CacheClearedAt, Expr::cust("clock_timestamp()"))
         .col_expr(Column::ActorId, Expr::null())
+        .col_expr(Column::AgentId, Expr::null())
         .exec_with_returning(&tx)
         .await?;
     tx.commit().await?;
@@ -207,79 +168,40 @@ async fn seal(tenant: &TenantCtx, id: Uuid, subject: &Subject) -> Result<()> {
     for Model { kind, subject, .. } in sealed {
         tracing::info!(org = %tenant.org_id(), %id, kind, %subject, "erased");
     }
+    // The outbox job evicts for the other kinds, but an org's outbox has gone with it.
+    if let Subject::Org(_) = subject {
+        tenant.cache().clear().await;
+    }
     Ok(())
 }
 
-/// Empties Redis of the subject, once no reader can put it back, and finishes the erasure.
-async fn clear_cache(
-    tenant: &TenantCtx,
-    id: Uuid,
-    subject: &Subject,
-    since_seal: Duration,
-) -> Result<Progress> {
-    let wait = (OrgCache::FILL_WINDOW + FILL_IN_FLIGHT).saturating_sub(since_seal);
-    let is_org = matches!(subject, Subject::Org(_));
-    if !wait.is_zero() && (is_org || !unswept(tenant, subject, 0).await?.is_empty()) {
-        return Ok(Progress::Wait(wait));
-    }
-    let is_clear = if is_org {
-        tenant.cache().clear().await
-    } else {
-        evict(tenant, subject).await?
-    };
-    if !is_clear {
-        return Ok(Progress::RedisIsAway);
-    }
-
-    // An agent's events were needed until now. The outbox job must not be at the same rows.
-    let is_agent = matches!(subject, Subject::Agent(_));
-    let tx = if is_agent {
-        tenant.write_alone()
-    } else {
-        tenant.write()
-    };
-    if State::lock(&tx, id).await?.is_some() && is_agent {
-        let delete = subject.rows(&tx, "DELETE FROM memory_events");
-        delete.execute().await?;
-    }
-    tx.update(Entity)
-        .filter(Column::Id.eq(id))
-        .filter(Column::CacheClearedAt.is_null())
-        .col_expr(Column::CacheClearedAt, Expr::current_timestamp())
-        .col_expr(Column::AgentId, Expr::null())
-        .exec(&tx)
-        .await?;
-    tx.commit().await?;
-    Ok(Progress::Made)
-}
-
-/// False if Redis did not confirm every eviction.
-async fn evict(tenant: &TenantCtx, subject: &Subject) -> Result<bool> {
-    let mut after = 0;
-    loop {
-        let events = unswept(tenant, subject, after).await?;
-        let Some(&(last, ..)) = events.last() else {
-            return Ok(true);
-        };
-        let memories: Vec<_> = events.iter().map(|&(_, id, agent)| (id, agent)).collect();
-        if !tenant.cache().evict(&memories, true).await {
-            return Ok(false);
+async fn remove_the_rest(tx: &WriteTx, id: Uuid, subject: &Subject) -> Result<()> {
+    while delete_batch(tx, id, subject, "").await? {}
+    match subject {
+        Subject::Actor(actor) => {
+            for table in NAMING_ACTORS {
+                let delete = subject.rows(tx, &format!("DELETE FROM {table}"));
+                delete.execute().await?;
+            }
+            // The events themselves stay, for subscribers.
+            let named = memory_event::Column::ActorId;
+            tx.update(memory_event::Entity)
+                .filter(named.eq(actor))
+                .col_expr(named, Expr::value(stand_in(id)))
+                .exec(tx)
+                .await?;
         }
-        after = last;
+        Subject::Agent(agent) => {
+            let row = agent::Column::Id.eq(*agent);
+            tx.delete(agent::Entity).filter(row).exec(tx).await?;
+        }
+        // Its own receipt is the one row that the policies do not let go.
+        Subject::Org(_) => {
+            for table in ["orgs", "memory_events", "erasures"] {
+                let delete = subject.rows(tx, &format!("DELETE FROM {table}"));
+                delete.execute().await?;
+            }
+        }
     }
-}
-
-/// A page of the subject's events whose memories may still be in Redis: event, memory and agent.
-async fn unswept(
-    tenant: &TenantCtx,
-    subject: &Subject,
-    after: i64,
-) -> Result<Vec<(i64, Uuid, Uuid)>> {
-    let tx = tenant.read();
-    let mut select = subject.rows(&tx, "SELECT id, memory_id, agent_id FROM memory_events");
-    let after = select.param(after);
-    select.push(&format!(
-        " AND id > {after} AND kind = 'forgotten' AND sweeps < 2 ORDER BY id LIMIT {EVICTIONS}"
-    ));
-    select.values().await
+    Ok(())
 }

@@ -23,7 +23,7 @@ pub struct ErasureReceipt {
     started_at: Time,
     /// When the database held nothing more of the subject. While null, the counts still grow.
     erased_at: Option<Time>,
-    /// When the cache confirmed the same. Null while it is unreachable; it is cleared on its return.
+    /// When no cached copy could be opened any more, which is in the same commit.
     cache_cleared_at: Option<Time>,
     /// Memories of every status, each with its vector, terms and idempotency records.
     memories_erased: i64,

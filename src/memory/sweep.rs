@@ -1,5 +1,6 @@
 //! Background work on memories. Each function does one bounded batch, and says if more may be waiting.
 
+use sea_orm::sea_query::Expr;
 use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, QueryFilter};
@@ -9,60 +10,46 @@ use super::read::hot;
 use super::search;
 use crate::entity::{hint, memory_event};
 use crate::error::Result;
-use crate::tenant::{OrgCache, WriteTx};
+use crate::tenant::WriteTx;
 
 const BATCH: i64 = 2000;
+/// What `sweeps` holds once the job has been at an event.
+const SWEPT: i16 = 2;
 /// How long a swept event stays for subscribers to read.
 pub(super) const KEEP_SECONDS: f64 = 60.0;
 
-/// Takes due outbox rows one step on. A change is swept from Redis twice, further apart than any
-/// reader may take to cache what it saw, and its row is deleted some time after that. Rows are
-/// found by their state, so one that commits late is not missed.
+/// Takes due outbox rows one step on. A new one has its memory evicted from Redis, if that is there,
+/// and its agent tidied. It is then kept for subscribers, and deleted when next due. Rows are found
+/// by their state, so one that commits late is not missed.
 pub async fn outbox(tx: &WriteTx) -> Result<bool> {
-    let due: Vec<(i64, Uuid, Uuid, i16, bool)> = tx
-        .sql(format!(
-            "SELECT id, memory_id, agent_id, sweeps, kind = 'created' FROM memory_events
-             WHERE org_id = $1 AND {} AND due_at <= now() ORDER BY due_at LIMIT $2",
-            hint::EVENTS_BY_DUE_TIME
-        ))
-        .bind(BATCH)
-        .values()
+    let select = format!(
+        "SELECT id, memory_id, agent_id, sweeps, kind = 'created' FROM memory_events
+         WHERE org_id = $1 AND {} AND due_at <= now() ORDER BY due_at LIMIT $2",
+        hint::EVENTS_BY_DUE_TIME
+    );
+    let due: Vec<(i64, Uuid, Uuid, i16, bool)> = tx.sql(select).bind(BATCH).values().await?;
+    let (mut finished, mut new, mut evictions, mut agents) =
+        (vec![], vec![], vec![], BTreeSet::new());
+    for &(event, memory, agent, sweeps, is_created) in &due {
+        if sweeps >= SWEPT {
+            finished.push(event);
+        } else {
+            new.push(event);
+            agents.insert(agent);
+            evictions.extend((!is_created).then_some((memory, agent)));
+        }
+    }
+    tx.tenant().cache().evict(&evictions).await;
+    let until = Expr::cust_with_values(
+        "clock_timestamp() + make_interval(secs => $1)",
+        [KEEP_SECONDS],
+    );
+    tx.update(memory_event::Entity)
+        .filter(memory_event::Column::Id.eq_any(new))
+        .col_expr(memory_event::Column::Sweeps, Expr::value(SWEPT))
+        .col_expr(memory_event::Column::DueAt, until)
+        .exec(tx)
         .await?;
-    let (mut finished, mut new, mut stale, mut evictions, mut agents) =
-        (vec![], vec![], vec![], vec![], BTreeSet::new());
-    for &(event, memory, agent, sweeps, is_new) in &due {
-        match (sweeps, is_new) {
-            (2.., _) => finished.push(event),
-            (_, true) => new.push(event),
-            (_, false) => {
-                stale.push(event);
-                evictions.push((memory, agent));
-            }
-        }
-        agents.extend((sweeps == 0).then_some(agent));
-    }
-    let second_sweep = (OrgCache::FILL_WINDOW.as_secs_f64() + 0.5).ceil();
-    // While Redis is away a row keeps its count, and comes round again in a second.
-    let (step, wait) = if tx.tenant().cache().evict(&evictions, true).await {
-        (1_i16, second_sweep)
-    } else {
-        (0, 1.0)
-    };
-    for (events, step) in [(new, 2), (stale, step)] {
-        if !events.is_empty() {
-            tx.sql(
-                "UPDATE memory_events SET sweeps = sweeps + $3,
-                     due_at = clock_timestamp() + make_interval(secs => CASE WHEN sweeps + $3 < 2 THEN $4 ELSE $5 END)
-                 WHERE org_id = $1 AND id = ANY($2)",
-            )
-            .bind(events)
-            .bind(step)
-            .bind(wait)
-            .bind(KEEP_SECONDS)
-            .execute()
-            .await?;
-        }
-    }
     let finished = memory_event::Column::Id.eq_any(finished);
     tx.delete(memory_event::Entity)
         .filter(finished)

@@ -210,6 +210,6 @@ impl TenantCtx {
 
     /// This org's part of Redis.
     pub fn cache(&self) -> OrgCache<'_> {
-        OrgCache::new(&self.stores.redis, self.org)
+        OrgCache::new(&self.stores.redis, &self.stores.secret_keys, self.org)
     }
 }

@@ -1,5 +1,6 @@
-//! `MEMWARD_SECRET_KEYS`, which wrap every key that is kept in the database.
+//! `MEMWARD_SECRET_KEYS`, which wrap the keys kept in the database, and seal what is kept outside it.
 
+use aws_lc_rs::hmac;
 use std::{str::FromStr, sync::Arc};
 
 use aws_lc_rs::{
@@ -10,6 +11,7 @@ use aws_lc_rs::{
 use crate::error::{Error, Result};
 
 const MIN_LENGTH: usize = 32;
+const SALT_BYTES: usize = 16;
 
 /// Bytes from the system's secure generator.
 pub fn random_bytes<const N: usize>() -> [u8; N] {
@@ -20,7 +22,13 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
 
 /// The current key first, then older ones. The default has none, and can wrap nothing.
 #[derive(Clone, Default)]
-pub struct SecretKeys(Arc<[LessSafeKey]>);
+pub struct SecretKeys(Arc<[Key]>);
+
+/// What is derived from one secret.
+struct Key {
+    wrapping: LessSafeKey,
+    sealing: hmac::Key,
+}
 
 impl FromStr for SecretKeys {
     type Err = anyhow::Error;
@@ -33,7 +41,10 @@ impl FromStr for SecretKeys {
                 at + 1
             );
             let root = hkdf::Salt::new(hkdf::HKDF_SHA256, b"memward").extract(secret.as_bytes());
-            Ok(LessSafeKey::new(UnboundKey::from(root.expand(&[b"key wrapping"], &AES_256_GCM)?)))
+            Ok(Key {
+ wrapping: LessSafeKey::new(root.expand(&[b"key wrapping"], &AES_256_GCM)?.into()),
+ sealing: root.expand(&[b"sealing"], hmac::HMAC_SHA256)?.into(),
+})
         });
         Ok(Self(keys.collect::<anyhow::Result<_>>()?))
     }
@@ -48,12 +59,13 @@ impl SecretKeys {
             .ok_or_else(|| Error::internal("MEMWARD_SECRET_KEYS is not set"))?;
         let nonce = random_bytes::<NONCE_LEN>();
         let mut sealed = plain.to_vec();
-        key.seal_in_place_append_tag(
-            Nonce::assume_unique_for_key(nonce),
-            Aad::from(purpose),
-            &mut sealed,
-        )
-        .map_err(Error::internal)?;
+        key.wrapping
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                Aad::from(purpose),
+                &mut sealed,
+            )
+            .map_err(Error::internal)?;
         Ok([&nonce[..], &sealed].concat())
     }
 
@@ -64,10 +76,10 @@ impl SecretKeys {
 
     /// As [`Self::unwrap`], with that key's place in the list.
     pub(super) fn open(&self, purpose: &str, wrapped: &[u8]) -> Result<(usize, Vec<u8>)> {
-        let open = |(at, key): (usize, &LessSafeKey)| {
+        let open = |(at, key): (usize, &Key)| {
             let (nonce, sealed) = wrapped.split_first_chunk::<NONCE_LEN>()?;
             let mut sealed = sealed.to_vec();
-            let plain = key.open_in_place(
+            let plain = key.wrapping.open_in_place(
                 Nonce::assume_unique_for_key(*nonce),
                 Aad::from(purpose),
                 &mut sealed,
@@ -77,6 +89,49 @@ impl SecretKeys {
         self.0.iter().enumerate().find_map(open).ok_or_else(|| {
             Error::internal(format_args!("no key in MEMWARD_SECRET_KEYS opens the {purpose}; put the older key back in the list"))
         })
+    }
+}
+
+impl SecretKeys {
+    /// Encrypts under a key that takes both the current secret and `context` to make. `None` if
+    /// there is no secret.
+    pub(super) fn seal(&self, context: &[u8], mut plain: Vec<u8>) -> Option<Vec<u8>> {
+        let salt = random_bytes::<SALT_BYTES>();
+        let (key, nonce) = self.0.first()?.for_one_message(context, &salt)?;
+        key.seal_in_place_append_tag(nonce, Aad::empty(), &mut plain)
+            .ok()?;
+        plain.extend(salt);
+        Some(plain)
+    }
+
+    /// `None` unless it was sealed, unchanged, with this context and one of the secrets.
+    pub(super) fn unseal(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+        let (sealed, salt) = sealed.split_last_chunk()?;
+        self.0.iter().find_map(|key| {
+            let ((key, nonce), mut plain) = (key.for_one_message(context, salt)?, sealed.to_vec());
+            let length = key
+                .open_in_place(nonce, Aad::empty(), &mut plain)
+                .ok()?
+                .len();
+            plain.truncate(length);
+            Some(plain)
+        })
+    }
+}
+
+impl Key {
+    /// Each message has a key of its own, so no number of them wears one out.
+    fn for_one_message(
+        &self,
+        context: &[u8],
+        salt: &[u8; SALT_BYTES],
+    ) -> Option<(LessSafeKey, Nonce)> {
+        let derived = hmac::sign(&self.sealing, &[salt, context].concat());
+        let key = UnboundKey::new(&AES_256_GCM, derived.as_ref()).ok()?;
+        Some((
+            LessSafeKey::new(key),
+            Nonce::assume_unique_for_key([0; NONCE_LEN]),
+        ))
     }
 }
 

@@ -3,6 +3,8 @@
 use memward::org::rates;
 use redis::AsyncCommands;
 
+use crate::support::Options;
+use crate::support::text;
 use crate::support::{App, json, vector};
 
 #[tokio::test]
@@ -57,7 +59,7 @@ async fn a_cached_body_counts_only_for_its_own_org_id_and_token() {
     b.hot(&other, 10).await;
     let (mut redis, hits) = (app.redis().await, &app.gateway.services.metrics.cache_hits);
     let key = format!("{{{}}}:memory:{own}", a.org);
-    let stale: String = redis.get(&key).await.unwrap();
+    let stale: Vec<u8> = redis.get(&key).await.unwrap();
     assert!((1..=600).contains(&redis.ttl::<_, i64>(&key).await.unwrap()));
     assert_eq!(
         (a.memory(&own, "content").await, hits.get()),
@@ -68,50 +70,51 @@ async fn a_cached_body_counts_only_for_its_own_org_id_and_token() {
         "UPDATE memories SET content = 'changed by SQL' WHERE id = '{own}'"
     ))
     .await;
-    let of_sibling: String = redis
+    let of_sibling: Vec<u8> = redis
         .get(format!("{{{}}}:memory:{sibling}", a.org))
         .await
         .unwrap();
-    let of_foreign: String = redis
+    let of_foreign: Vec<u8> = redis
         .get(format!("{{{}}}:memory:{foreign}", b.org))
         .await
         .unwrap();
-    for planted in [stale, of_sibling, of_foreign, "rubbish".into()] {
+    assert_eq!(a.memory(&own, "content").await["content"], "changed by SQL");
+    let mut altered: Vec<u8> = redis.get(&key).await.unwrap();
+    altered[100] ^= 1;
+    for planted in [stale, of_sibling, of_foreign, altered, "rubbish".into()] {
         redis.set::<_, _, ()>(&key, planted).await.unwrap();
         assert_eq!(a.memory(&own, "content").await["content"], "changed by SQL");
     }
-    let current: String = redis.get(&key).await.unwrap();
-    redis
-        .set::<_, _, ()>(&key, current.replace("changed by SQL", "ana@example.com"))
-        .await
-        .unwrap();
-    assert_eq!(
-        a.memory(&own, "content").await["content"],
-        "changed by SQL",
-        "the guard reads cached bodies too"
-    );
+    assert_eq!(hits.get(), 1);
+    let other_secret = Options {
+        secret_keys: Some("another deployment's secret, as long as needed".into()),
+        ..Options::default()
+    };
+    let token = format!("SELECT cache_token FROM memories WHERE id = '{own}'");
+    let wanted = [(
+        own.parse().unwrap(),
+        text(&app.value(&token).await).parse().unwrap(),
+    )];
+    let stranger = App::with(other_secret).await.gateway.tenancy.system(a.org);
+    assert_eq!(stranger.cache().bodies(&wanted).await, [None]);
 
+    assert!(app.cached(a.org).await.contains("changed by SQL"));
     app.sql(&format!("DELETE FROM memories WHERE id = '{own}'"))
         .await;
-    assert!(app.cached(a.org).await.contains("changed by SQL"));
     assert_eq!(a.memory(&own, "content").await, json!(null));
 }
 
 #[tokio::test]
-async fn deleted_text_leaves_redis_even_if_a_reader_caches_it_late() {
+async fn the_outbox_job_evicts_and_later_empties_the_outbox() {
     let app = App::start().await;
     let (org, agent) = app.org_with_agent().await;
     let id = org.remember(&agent, "quokka").await;
     org.memory(&id, "content").await;
-    let (mut redis, key) = (app.redis().await, format!("{{{}}}:memory:{id}", org.org));
-    let body: String = redis.get(&key).await.unwrap();
-
+    assert!(app.cached(org.org).await.contains("quokka"));
     app.sql("DELETE FROM memories").await;
     app.catch_up().await;
     assert_eq!(app.cached(org.org).await, "");
-    redis.set::<_, _, ()>(&key, body).await.unwrap();
     app.settle().await;
-    assert_eq!(app.cached(org.org).await, "");
     assert_eq!(app.value("SELECT count(*) FROM memory_events").await, 0);
 }
 

@@ -85,19 +85,12 @@ pub async fn erase(args: Erase) -> anyhow::Result<()> {
     match found {
         Ok(org) if !args.yes => confirm(&org.name)?,
         Err(error) if error.code != Code::NotFound => return Err(error.into()),
-        // One that is gone may still have a receipt to show, and Redis to clear.
+        // One that is gone may still have a receipt to show.
         _ => {}
     }
     let receipt = erasure::org(&tenant).await?;
     tenancy.close().await;
-    print_record(&serde_json::to_value(&receipt)?, args.json)?;
-    ensure!(
-        receipt.cache_cleared_at.is_some(),
-        "the org is gone from Postgres, but Redis could not be reached and may still hold its text. \
-         Run this command again with MEMWARD_REDIS_URL set to a Redis that answers; \
-         a running gateway also clears it as soon as it can"
-    );
-    Ok(())
+    print_record(&serde_json::to_value(&receipt)?, args.json)
 }
 
 fn confirm(name: &str) -> anyhow::Result<()> {
@@ -134,21 +127,16 @@ pub async fn repeat(args: Repeat) -> anyhow::Result<()> {
     }
 
     let tenancy = args.stores.open(args.secret_keys.parse()?).await?;
-    let mut is_clear = true;
+
     for (org, past) in by_org {
         let repeated = erasure::repeat(&tenancy.system(org), &past).await;
         for receipt in
             repeated.with_context(|| format!("cannot repeat the erasures of org {org}"))?
         {
-            is_clear &= receipt.cache_cleared_at.is_some();
             print_record(&serde_json::to_value(receipt)?, true)?;
         }
     }
     tenancy.close().await;
-    ensure!(
-        is_clear,
-        "the erasures are done in Postgres, but Redis could not be reached (MEMWARD_REDIS_URL); \
-         a running gateway clears it as soon as it can"
-    );
+
     Ok(())
 }

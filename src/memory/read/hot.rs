@@ -41,7 +41,7 @@ async fn store_mirror(tx: &Tx, agent: Uuid, hottest: &[(f64, Uuid, Uuid)]) {
             .take(MIRRORED)
             .map(|&(rank, id, _)| (rank, id))
             .collect();
-        tx.tenant().cache().store_hot_set(tx, agent, &ranks).await;
+        tx.tenant().cache().store_hot_set(agent, &ranks).await;
     }
 }
 

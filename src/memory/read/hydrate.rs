@@ -108,11 +108,11 @@ async fn take_from_postgres(snapshot: &Snapshot, ids: Vec<Uuid>, found: &mut Bod
     for (key, shown) in keys.into_iter().zip(screen(snapshot, rows).await?) {
         let body = shown
             .as_ref()
-            .and_then(|shown| serde_json::to_string::<Memory>(shown).ok());
+            .and_then(|shown| serde_json::to_vec::<Memory>(shown).ok());
         bodies.extend(body.map(|body| (key.0, key.1, body)));
         found.insert(key, shown);
     }
-    tx.tenant().cache().store_bodies(tx, bodies).await;
+    tx.tenant().cache().store_bodies(bodies).await;
     Ok(())
 }
 

@@ -54,7 +54,6 @@ fn has_expired(row: &Row) -> bool {
 
 /// Says whether the memory still existed. Foreign keys take along everything derived from it.
 async fn delete(tx: WriteTx, row: &Row, action: &'static str) -> Result<bool> {
-    let tenant = tx.tenant().clone();
     tx.delete(memory::Entity)
         .filter(Column::Id.eq(row.id))
         .exec(&tx)
@@ -64,7 +63,6 @@ async fn delete(tx: WriteTx, row: &Row, action: &'static str) -> Result<bool> {
         .agent(row.agent_id);
     entry.actor(row.actor_id.as_deref()).record(&tx).await?;
     tx.commit().await?;
-    // Only for promptness: the outbox does this too, until Redis confirms it.
-    tenant.cache().evict(&[(row.id, row.agent_id)], false).await;
+
     Ok(!has_expired(row))
 }

@@ -1,13 +1,16 @@
 //! One org's part of Redis. Every key is built here, from ids alone, behind the org's prefix.
+//!
+//! A body is sealed under its row's cache token, which Redis never sees and which any change to the
+//! row destroys. So no copy outlives its row, and eviction only frees room.
 
 pub(super) mod redis;
 
+use crate::tenant::SecretKeys;
 use std::time::Duration;
 
 use uuid::Uuid;
 
 use self::redis::Redis;
-use super::Tx;
 
 const TTL_SECONDS: u64 = 600;
 const REQUEST_PATIENCE: Duration = Duration::from_millis(200);
@@ -16,16 +19,13 @@ const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
 /// A handle that can name only its own org's keys.
 pub struct OrgCache<'a> {
     redis: &'a Redis,
+    keys: &'a SecretKeys,
     org: Uuid,
 }
 
 impl<'a> OrgCache<'a> {
-    /// Nothing is cached from a snapshot older than this. A second sweep, later than this after the
-    /// first, therefore catches any reader that saw a memory just before it was deleted.
-    pub const FILL_WINDOW: Duration = Duration::from_millis(1500);
-
-    pub(in crate::tenant) fn new(redis: &'a Redis, org: Uuid) -> Self {
-        Self { redis, org }
+    pub(in crate::tenant) fn new(redis: &'a Redis, keys: &'a SecretKeys, org: Uuid) -> Self {
+        Self { redis, keys, org }
     }
 
     /// The braces keep an org in one slot of a Redis Cluster.
@@ -41,9 +41,21 @@ impl<'a> OrgCache<'a> {
         self.key("hot_memories", agent)
     }
 
-    /// What an entry must begin with to count for this org, memory and cache token.
-    fn seal(&self, memory: Uuid, token: Uuid) -> String {
-        format!("{} {memory} {token} ", self.org)
+    /// What a body is sealed under, beside the deployment's secret.
+    fn context(&self, memory: Uuid, token: Uuid) -> Vec<u8> {
+        [
+            b"body",
+            &self.org.as_bytes()[..],
+            memory.as_bytes(),
+            token.as_bytes(),
+        ]
+        .concat()
+    }
+
+    async fn send(&self, commands: &::redis::Pipeline, patience: Duration) {
+        if !commands.is_empty() {
+            self.redis.call::<()>(commands, patience).await;
+        }
     }
 
     /// The cached body for each memory and token that Postgres has just returned.
@@ -59,35 +71,27 @@ impl<'a> OrgCache<'a> {
             self.redis.call(&commands, REQUEST_PATIENCE).await;
         let mut entries = reply.unwrap_or_default().0.into_iter();
         let unseal = |&(memory, token): &(Uuid, Uuid)| {
-            let entry = entries.next()??;
-            entry
-                .strip_prefix(self.seal(memory, token).as_bytes())
-                .map(<[u8]>::to_vec)
+            self.keys
+                .unseal(&self.context(memory, token), &entries.next()??)
         };
         wanted.iter().map(unseal).collect()
     }
 
-    /// Caches bodies, each with its memory and token, that `read_in` has just read.
-    pub async fn store_bodies(
-        &self,
-        read_in: &Tx,
-        bodies: impl IntoIterator<Item = (Uuid, Uuid, String)>,
-    ) {
+    /// Caches bodies, each given with its memory and token.
+    pub async fn store_bodies(&self, bodies: impl IntoIterator<Item = (Uuid, Uuid, Vec<u8>)>) {
         let mut commands = ::redis::pipe();
         for (memory, token, body) in bodies {
-            commands
-                .set_ex(
-                    self.body_key(memory),
-                    self.seal(memory, token) + &body,
-                    TTL_SECONDS,
-                )
-                .ignore();
+            if let Some(sealed) = self.keys.seal(&self.context(memory, token), body) {
+                commands
+                    .set_ex(self.body_key(memory), sealed, TTL_SECONDS)
+                    .ignore();
+            }
         }
-        self.fill(read_in, &commands).await;
+        self.send(&commands, REQUEST_PATIENCE).await;
     }
 
-    /// Replaces an agent's hot set with the ranks that `read_in` has just read.
-    pub async fn store_hot_set(&self, read_in: &Tx, agent: Uuid, ranks: &[(f64, Uuid)]) {
+    /// Replaces an agent's hot set.
+    pub async fn store_hot_set(&self, agent: Uuid, ranks: &[(f64, Uuid)]) {
         let (key, mut commands) = (self.hot_key(agent), ::redis::pipe());
         commands.atomic().del(&key).ignore();
         if !ranks.is_empty() {
@@ -101,7 +105,7 @@ impl<'a> OrgCache<'a> {
                 .expire(&key, TTL_SECONDS as i64)
                 .ignore();
         }
-        self.fill(read_in, &commands).await;
+        self.send(&commands, REQUEST_PATIENCE).await;
     }
 
     /// Counts a request of the org, or of one of its keys, in a window that begins with the first.
@@ -128,57 +132,35 @@ impl<'a> OrgCache<'a> {
             .map(|(count,)| count)
     }
 
-    async fn fill(&self, read_in: &Tx, commands: &::redis::Pipeline) {
-        if !commands.is_empty() && read_in.age() < Self::FILL_WINDOW {
-            self.redis.call::<()>(commands, REQUEST_PATIENCE).await;
-        }
-    }
-
-    /// Removes every key of the org. False if Redis did not confirm it in time.
-    pub async fn clear(&self) -> bool {
+    /// Removes every key of the org, if Redis is there.
+    pub async fn clear(&self) {
         let (pattern, mut cursor) = (format!("{{{}}}:*", self.org), 0);
         loop {
             let mut scan = ::redis::pipe();
             scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern);
             scan.arg("COUNT").arg(2000);
             let page: Option<((u64, Vec<Vec<u8>>),)> = self.redis.call(&scan, SWEEP_PATIENCE).await;
-            let Some(((next, keys),)) = page else {
-                return false;
-            };
-            let mut unlink = ::redis::pipe();
-            unlink.cmd("UNLINK").arg(&keys).ignore();
-            if !keys.is_empty()
-                && self
-                    .redis
-                    .call::<()>(&unlink, SWEEP_PATIENCE)
-                    .await
-                    .is_none()
-            {
-                return false;
+            let ((next, keys),) = page.unwrap_or_default();
+            if !keys.is_empty() {
+                self.send(::redis::pipe().unlink(keys).ignore(), SWEEP_PATIENCE)
+                    .await;
             }
             if next == 0 {
-                return true;
+                return;
             }
             cursor = next;
         }
     }
 
-    /// Removes memories, each given with its agent. False if Redis did not confirm it in time,
-    /// of which there is more when no request is waiting.
-    pub async fn evict(&self, memories: &[(Uuid, Uuid)], in_background: bool) -> bool {
-        let patience = if in_background {
-            SWEEP_PATIENCE
-        } else {
-            REQUEST_PATIENCE
-        };
+    /// Removes memories, each given with its agent, if Redis is there.
+    pub async fn evict(&self, memories: &[(Uuid, Uuid)]) {
         let mut commands = ::redis::pipe();
         for &(memory, agent) in memories {
+            commands.del(self.body_key(memory)).ignore();
             commands
-                .del(self.body_key(memory))
-                .ignore()
                 .zrem(self.hot_key(agent), memory.to_string())
                 .ignore();
         }
-        commands.is_empty() || self.redis.call::<()>(&commands, patience).await.is_some()
+        self.send(&commands, SWEEP_PATIENCE).await;
     }
 }

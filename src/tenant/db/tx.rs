@@ -3,11 +3,7 @@
 //! Dropping a future does not cancel its query, and can leave a connection in the middle of a
 //! message. So every exchange with Postgres runs to its end, whoever still waits for it.
 
-use std::{
-    ops::Deref,
-    sync::{Arc, OnceLock},
-    time::{Duration, Instant},
-};
+use std::{ops::Deref, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
 use pgvector::Vector;
@@ -37,7 +33,7 @@ pub struct Tx {
     tenant: TenantCtx,
     mode: Mode,
     state: Arc<Mutex<Option<Result<Entered>>>>,
-    began: OnceLock<Instant>,
+
     /// Work that must be over before this takes a connection.
     preceding: Option<TaskTracker>,
 }
@@ -55,7 +51,7 @@ impl Tx {
             tenant,
             mode,
             state: Arc::default(),
-            began: OnceLock::new(),
+
             preceding: None,
         }
     }
@@ -80,11 +76,6 @@ impl Tx {
     /// The org's settings. Having them proves that the credential was live when this began.
     pub async fn settings(&self) -> Result<Arc<OrgSettings>> {
         entered(&mut self.enter().await?).map(|entered| entered.settings.clone())
-    }
-
-    /// How old what this transaction sees may be.
-    pub fn age(&self) -> Duration {
-        self.began.get().map_or(Duration::ZERO, Instant::elapsed)
     }
 
     /// A span for a caller's exchange with Postgres. A statement's text holds no values, which
@@ -112,7 +103,7 @@ impl Tx {
         }
         // Boxed, or every future that might begin a transaction would carry its timers.
         let slot = Box::pin(self.tenant.stores.pool.slot(self.tenant.queue)).await;
-        self.began.get_or_init(Instant::now);
+
         let (tenant, mode, span) = (self.tenant.clone(), self.mode, self.span("hook", ""));
         to_the_end(async move {
             let begun = async { Lease::begin(&tenant, mode, slot?).await }

@@ -1,8 +1,9 @@
-//! Deleted text leaves Redis: by any way of deleting, past a slow reader, and after an outage.
+//! What Redis holds of deleted text: nothing that opens, and soon nothing at all.
 
 use redis::AsyncCommands;
 
 use super::{ACTOR, NOWHERE, Scene, WORD, counts, erase_actor, run_jobs};
+use crate::support::text;
 use crate::support::{App, Client, Options, Proxy, eventually, json};
 
 /// Stores a memory, and reads it until Redis has it.
@@ -51,78 +52,62 @@ async fn the_job_loop_evicts_after_every_kind_of_delete() {
 }
 
 #[tokio::test]
-async fn deleted_text_leaves_once_redis_is_back() {
+async fn while_redis_is_away_the_outbox_is_written_once() {
     let app = App::start().await;
     let (org, agent) = app.org_with_agent().await;
     let (gateway, proxy) = behind_proxy(&app).await;
-    let _jobs = run_jobs(&gateway);
-    for outage in [Proxy::cut, Proxy::hang] {
-        let by_api = cached_memory(&app, &org, &agent, "quokka one").await;
-        let by_sql = cached_memory(&app, &org, &agent, "quokka two").await;
-        outage(&proxy);
-        gateway
-            .client(org.org, &org.key)
-            .forget(&by_api)
-            .await
-            .data();
-        app.sql(&format!("DELETE FROM memories WHERE id = '{by_sql}'"))
-            .await;
-        // More passes than it takes for the job to be done with a row that Redis has confirmed.
-        for _ in 0..3 {
-            gateway.settle().await;
-        }
-        assert_eq!(app.cached(org.org).await.matches(WORD).count(), 2);
-        proxy.restore();
-        leaves_redis(&app, &org, WORD).await;
-    }
+    let id = cached_memory(&app, &org, &agent, WORD).await;
+    proxy.cut();
+    org.forget(&id).await.data();
+    gateway.catch_up().await;
+    let soon = "SELECT count(*) FROM memory_events WHERE due_at < now() + '30 s'";
+    assert_eq!(app.value(soon).await, 0);
 }
 
 #[tokio::test]
-async fn with_redis_down_the_receipt_says_so_and_is_completed_later() {
+async fn with_redis_down_an_erasure_completes_and_leaves_no_token_to_open_a_copy() {
     let app = App::start().await;
     let scene = Scene::new(&app).await;
     let (gateway, proxy) = behind_proxy(&app).await;
     let org = gateway.client(scene.org.org, &scene.org.key);
+    let token = format!(
+        "SELECT cache_token FROM memories WHERE id = '{}'",
+        scene.memories[0]
+    );
+    let token = text(&app.value(&token).await);
     proxy.cut();
     let receipt = &erase_actor(&org, ACTOR).await.data()["receipt"];
     assert_eq!(counts(receipt), [6, 1, 2, 1]);
-    assert!(receipt["erasedAt"].is_string() && receipt["cacheClearedAt"].is_null());
-    assert_eq!(app.tables_holding(ACTOR).await, NOWHERE);
-    assert!(app.cached(org.org).await.contains(WORD));
+    assert!(receipt["erasedAt"].is_string() && receipt["cacheClearedAt"].is_string());
+    assert_eq!(app.tables_holding(&token).await, NOWHERE);
 
-    let _jobs = run_jobs(&gateway);
-    proxy.restore();
-    let look = "query($id: ID!) { erasure(id: $id) { cacheClearedAt } }";
-    eventually("the receipt is completed", async || {
-        org.ask(look, json!({"id": receipt["id"]})).await["erasure"]["cacheClearedAt"].is_string()
-    })
-    .await;
-    assert!(!app.cached(org.org).await.contains(WORD));
+    let key = format!("{{{}}}:memory:{}", org.org, scene.memories[0]);
+    let copy: Vec<u8> = app.redis().await.get(key).await.unwrap();
+    let copy = String::from_utf8_lossy(&copy);
+    assert!(
+        !copy.is_empty()
+            && [WORD, ACTOR, &token]
+                .iter()
+                .all(|part| !copy.contains(part))
+    );
 }
 
 #[tokio::test]
-async fn a_reader_with_an_older_snapshot_cannot_put_erased_text_back() {
+async fn an_erasure_that_an_older_gateway_sealed_is_completed_and_erases_nothing_more() {
     let app = App::start().await;
     let (org, agent) = app.org_with_agent().await;
-    let id = cached_memory(&app, &org.acting_for(ACTOR), &agent, WORD).await;
-    let tenant = app.gateway.tenancy.system(org.org);
-    let snapshot = tenant.read();
-    snapshot.settings().await.unwrap();
-    let fill = async || {
-        let body = (id.parse().unwrap(), org.org, WORD.to_owned());
-        tenant.cache().store_bodies(&snapshot, [body]).await;
-    };
-    let keep_filling = async {
-        loop {
-            fill().await;
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-        }
-    };
-    tokio::select! {
-        answer = erase_actor(&org, ACTOR) => answer.data(),
-        never = keep_filling => never,
-    };
-    fill().await;
-    let key = format!("{{{}}}:memory:{id}", org.org);
-    assert!(!app.redis().await.exists::<_, bool>(key).await.unwrap());
+    org.remember(&agent, "restored since").await;
+    app.sql(&format!(
+        "INSERT INTO erasures (org_id, id, kind, subject, agent_id, erased_at)
+         VALUES ('{}', '{agent}', 'agent', '{agent}', '{agent}', now())",
+        org.org
+    ))
+    .await;
+    app.catch_up().await;
+    assert_eq!(
+        app.value("SELECT count(cache_cleared_at) FROM erasures")
+            .await,
+        1
+    );
+    assert_eq!(org.list(&agent, json!({})).await, ["restored since"]);
 }

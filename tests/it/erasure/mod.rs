@@ -125,6 +125,7 @@ impl Scene {
 
 /// Asserts that none of `traces` is in any table, or in the org's part of Redis.
 async fn assert_gone(app: &App, org: &Client, traces: &[&str]) {
+    app.catch_up().await;
     let cached = app.cached(org.org).await;
     for trace in traces {
         assert_eq!(app.tables_holding(trace).await, NOWHERE, "{trace}");

@@ -80,7 +80,7 @@ async fn app_user_can_delete_neither_a_receipt_nor_an_org_without_one() {
 }
 
 #[tokio::test]
-async fn the_command_asks_first_and_says_what_to_do_about_redis() {
+async fn the_command_asks_first_and_needs_no_redis() {
     let app = App::start().await;
     let (scene, kept) = (Scene::new(&app).await, app.org("kept").await);
     let (id, kept) = (scene.org.org.to_string(), kept.org.to_string());
@@ -100,18 +100,11 @@ async fn the_command_asks_first_and_says_what_to_do_about_redis() {
     assert_eq!(list().await, [id.as_str(), &kept]);
 
     let erase = || org_command(&app, &["erase", &id, "--yes", "--json"]);
-    let first = run(
-        erase().env_remove("MEMWARD_REDIS_URL"),
-        Some("MEMWARD_REDIS_URL"),
-    )
-    .await;
-    assert!(first[0]["memories"] == 9 && first[0]["cacheClearedAt"].is_null());
+    let first = run(erase().env_remove("MEMWARD_REDIS_URL"), None).await;
+    assert!(first[0]["memories"] == 9 && first[0]["cacheClearedAt"].is_string());
     assert_eq!(app.tables_holding(WORD).await, NOWHERE);
-    assert!(app.cached(scene.org.org).await.contains(WORD));
-
     let second = run(&mut erase(), None).await;
-    assert!(second[0]["id"] == first[0]["id"] && second[0]["cacheClearedAt"].is_string());
-    only_a_receipt_is_left(&app, scene.org.org).await;
+    assert_eq!(second, first);
     assert_eq!(list().await, [kept]);
 }
 

@@ -50,6 +50,8 @@ pub struct App {
     pub admin: PgPool,
     router: Router,
     is_replica: bool,
+    /// Each cache token that [`Self::cached`] has ever seen, with its memory.
+    tokens: std::sync::Mutex<std::collections::HashSet<(Uuid, Uuid)>>,
 }
 
 impl App {
@@ -115,6 +117,7 @@ impl App {
             database,
             admin,
             is_replica,
+            tokens: Default::default(),
         }
     }
 
@@ -259,24 +262,40 @@ impl App {
             .unwrap()
     }
 
-    /// Every key and value that Redis has for an org, as one text. All tests share that Redis.
+    /// Every key that Redis has for an org, and every body there that a token ever seen by this call
+    /// opens, as one text. All tests share that Redis.
     pub async fn cached(&self, org: Uuid) -> String {
-        let mut redis = self.redis().await;
-        let mut all = String::new();
+        let live = sqlx::query_as("SELECT id, cache_token FROM memories").fetch_all(&self.admin);
+        let live: Vec<(Uuid, Uuid)> = live.await.unwrap();
+        self.tokens.lock().unwrap().extend(live);
+        let tokens = Vec::from_iter(self.tokens.lock().unwrap().clone());
+        let (mut redis, mut all) = (self.redis().await, Vec::new());
         for key in redis
             .keys::<_, Vec<String>>(format!("*{org}*"))
             .await
             .unwrap()
         {
-            let values: Vec<String> = if key.contains(":hot_memories:") {
-                redis.zrange(&key, 0, -1).await
-            } else {
-                redis.get(&key).await
+            if key.contains(":hot_memories:") {
+                all.extend(redis.zrange::<_, Vec<String>>(&key, 0, -1).await.unwrap());
             }
-            .unwrap();
-            all += &format!("{key} {}\n", values.join(" "));
+            all.push(key);
         }
-        all
+        if !tokens.is_empty() {
+            let bodies = self
+                .gateway
+                .tenancy
+                .system(org)
+                .cache()
+                .bodies(&tokens)
+                .await;
+            all.extend(
+                bodies
+                    .into_iter()
+                    .flatten()
+                    .map(|body| String::from_utf8(body).unwrap()),
+            );
+        }
+        all.join("\n")
     }
 
     /// Runs the background jobs that are due.
