@@ -64,6 +64,7 @@ pub struct Query(
     review::ReviewQuery,
     writes::WriteQuery,
     erasure::ErasureQuery,
+    events::EventQuery,
 );
 
 /// Writes. Each field is a transaction of its own, committed before its result is sent.

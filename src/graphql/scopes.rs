@@ -23,6 +23,7 @@ pub const TABLE: &[Row] = &[
     ("Query", &["detectPii", "redactPii"], Some(PiiInspector::NEEDS)),
     ("Query", &["agent", "agents", "node"], Some(AgentReader::NEEDS)),
     ("Query", &["actors", "hotMemories", "memories", "memory", "search", "stats"], Some(Reader::NEEDS)),
+    ("Query", &["eventCursor"], Some(Subscriber::NEEDS)),
     ("Query", &["previewWrites"], Some(Writer::NEEDS)),
     ("Query", &["previewRestore"], Some(Restorer::NEEDS)),
     ("Query", &["export"], Some(Exporter::NEEDS)),

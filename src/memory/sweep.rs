@@ -16,7 +16,7 @@ const BATCH: i64 = 2000;
 /// What `sweeps` holds once the job has been at an event.
 const SWEPT: i16 = 2;
 /// How long a swept event stays for subscribers to read.
-pub(super) const KEEP_SECONDS: f64 = 60.0;
+pub(super) const KEEP_SECONDS: f64 = 16.0 * 60.0;
 
 /// Takes due outbox rows one step on. A new one has its memory evicted from Redis, if that is there,
 /// and its agent tidied. It is then kept for subscribers, and deleted when next due. Rows are found

@@ -208,6 +208,25 @@ impl TenantCtx {
         WriteTx::new(self.clone(), Mode::WriteAlone)
     }
 
+    /// Encrypts something for a client to bring back. It opens only for this org and purpose.
+    pub fn seal(&self, purpose: &str, plain: Vec<u8>) -> Result<Vec<u8>> {
+        let sealed = self
+            .stores
+            .secret_keys
+            .seal(&self.sealing_context(purpose), plain);
+        sealed.ok_or_else(|| Error::internal("MEMWARD_SECRET_KEYS is not set"))
+    }
+
+    pub fn unseal(&self, purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+        self.stores
+            .secret_keys
+            .unseal(&self.sealing_context(purpose), sealed)
+    }
+
+    fn sealing_context(&self, purpose: &str) -> Vec<u8> {
+        [purpose.as_bytes(), self.org.as_bytes()].concat()
+    }
+
     /// This org's part of Redis.
     pub fn cache(&self) -> OrgCache<'_> {
         OrgCache::new(&self.stores.redis, &self.stores.secret_keys, self.org)

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { EventEmitter, once } from "node:events";
 import { readFile, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -11,7 +12,7 @@ import { getOperationAST, parse } from "graphql";
 import { createClient } from "graphql-ws";
 import WebSocket from "ws";
 
-import { apiKey, ask, headers, root, url } from "./gateway.js";
+import { apiKey, ask, headers, restart, root, url } from "./gateway.js";
 
 const pages = ["README.md", ...(await readdir(join(root, "docs"), { recursive: true })).map((name) => join("docs", name))];
 const examples = [];
@@ -65,4 +66,32 @@ test("the Python agent loop remembers for its own user only", () => {
   const question = "What is the name of my pet?\n";
   assert.match(talk("usuário-42", `My dog is called Biscuit\n${question}`).split("\n")[1], /Biscuit/);
   assert.doesNotMatch(talk("user-43", question), /Biscuit/);
+});
+
+test("the graphql-ws set-up hears each event once across a restart", { timeout: 120_000 }, async () => {
+  const [, code] = (await readFile(join(root, "docs/graphql.md"), "utf8")).match(/^```js\n(.*?)^```/ms);
+  const source = code.replace("graphql-ws", import.meta.resolve("graphql-ws"));
+  const { follow } = await import(`data:text/javascript,${encodeURIComponent(source)}`);
+  const { agent } = await variables();
+  const { eventCursor } = await ask("{ eventCursor }");
+  const [written, heard, signals] = [[], [], new EventEmitter()];
+  const write = async (content) => written.push((await remember(agent, content)).memory.id);
+  const caughtUp = async () => {
+    while (heard.length < written.length) await once(signals, "event");
+  };
+
+  await write("before the socket opens");
+  // The client stays away until a write has been made without it.
+  const missed = once(signals, "missed");
+  const options = { url: url.replace("http", "ws"), webSocketImpl: WebSocket, connectionParams: headers, retryWait: () => missed };
+  const onEvent = ({ memoryId }) => signals.emit("event", heard.push(memoryId));
+  const client = follow(options, eventCursor, onEvent, (error) => signals.emit("error", error));
+  await caughtUp();
+  await restart();
+  await write("while the client is away");
+  signals.emit("missed");
+  await write("once it is back");
+  await caughtUp();
+  await client.dispose();
+  assert.deepEqual(heard, written);
 });

@@ -14,20 +14,35 @@ export const root = fileURLToPath(new URL("../..", import.meta.url));
 
 const folder = await mkdtemp(join(tmpdir(), "memward-"));
 const binary = process.env.MEMWARD_BIN ?? join(root, "target/debug/memward");
-const dev = spawn(binary, ["dev", "--listen", "127.0.0.1:0"], {
-  env: { ...process.env, MEMWARD_DATA_DIR: folder },
-  stdio: ["ignore", "pipe", "inherit"],
-});
-const exited = once(dev, "exit");
+let stop;
+
+async function start(address) {
+  const dev = spawn(binary, ["dev", "--listen", address], {
+    env: { ...process.env, MEMWARD_DATA_DIR: folder },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(dev, "exit");
+  stop = () => {
+    dev.kill("SIGINT");
+    return exited;
+  };
+  for await (const line of createInterface({ input: dev.stdout })) {
+    if (line.includes("is ready")) break;
+  }
+  dev.stdout.resume();
+}
+
 after(async () => {
-  dev.kill("SIGINT");
-  await exited;
+  await stop();
   await rm(folder, { recursive: true });
 });
-for await (const line of createInterface({ input: dev.stdout })) {
-  if (line.includes("is ready")) break;
+await start("127.0.0.1:0");
+
+/** Stops the gateway and its servers, and starts them again at the same address. */
+export async function restart() {
+  await stop();
+  await start(new URL(url).host);
 }
-dev.stdout.resume();
 
 export const { url, apiKey } = JSON.parse(await readFile(join(folder, "dev.json"), "utf8"));
 export const headers = { authorization: `Bearer ${apiKey}` };

@@ -25,6 +25,7 @@ mod playground;
 mod privacy;
 mod protocol;
 mod remember;
+mod resuming;
 mod schema;
 mod search;
 mod sockets;

@@ -22,6 +22,7 @@ pub const CASES: &[Case] = &[
     ("node", "query { node(id: $memory) { ...All } agent: node(id: $agent) { ... on Agent { name } } }"),
     ("search", "query { search(input: {agentId: $agent, query: \"spice island\"}) { memory { ...All } } }"),
     ("hotMemories", "query { hotMemories(agentId: $agent) { ...All } }"),
+    ("eventCursor", "query { eventCursor }"),
     ("auditLog", "query { auditLog { nodes { action actorId agentId subjectIds detail } } }"),
     ("auditLeaves", "query { auditLeaves { data } }"),
     ("auditCheckpoint", "query { auditCheckpoint { orgId } }"),

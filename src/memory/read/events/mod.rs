@@ -3,27 +3,26 @@
 //! A reader remembers the last snapshot it read up to. What is new is whatever a later snapshot
 //! sees and that one did not, so a transaction that commits late is neither missed nor waited for.
 
+mod cursor;
 mod watchers;
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
 
 use sea_orm::QuerySelect;
 use uuid::Uuid;
 
 use super::hydrate::Allowed;
 use crate::entity::{hint, memory};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::memory::row::{readable, with_ids};
-use crate::memory::{ScreenedMemory, Subscriber, sweep};
+use crate::memory::{ScreenedMemory, Subscriber};
 use crate::request::{Snapshot, View, require_agent};
-use crate::tenant::Tx;
 
+pub use self::cursor::EventPosition;
+use self::cursor::OutboxMark;
 pub use self::watchers::{Wakeups, Watchers};
 
 const PAGE: usize = 256;
-/// A reader further behind than this could find its events deleted, so it is stopped first.
-const MAX_LAG: Duration = Duration::from_secs(sweep::KEEP_SECONDS as u64 - 10);
 
 /// Outbox rows that the snapshot in `$2` did not see.
 fn unseen() -> String {
@@ -51,26 +50,8 @@ pub struct Event {
     pub memory: Option<ScreenedMemory>,
     /// This event's own snapshot.
     pub view: View,
-}
-
-/// How far the outbox has been read: what one snapshot of Postgres saw.
-struct OutboxMark {
-    text: String,
-    taken: Instant,
-}
-
-impl OutboxMark {
-    async fn take(tx: &Tx) -> Result<Self> {
-        let taken = Instant::now();
-        let text = tx
-            .sql("SELECT pg_current_snapshot()::text WHERE $1 IS NOT NULL")
-            .value()
-            .await?;
-        Ok(Self {
-            text: text.ok_or_else(|| Error::internal("Postgres gave no snapshot"))?,
-            taken,
-        })
-    }
+    /// Just after this event.
+    pub position: EventPosition,
 }
 
 /// One subscriber's place in the outbox.
@@ -78,28 +59,46 @@ pub struct Feed {
     origin: Snapshot,
     agent: Option<Uuid>,
     wakeups: Wakeups,
-    read_up_to: OutboxMark,
-    /// While a long run of events is read in pages: the snapshot it ends at, and the last id read.
-    reading: Option<(OutboxMark, i64)>,
-    queue: VecDeque<(String, Uuid)>,
+    /// Just after the last event in the queue.
+    position: EventPosition,
+    /// Whether there may be events that no wake-up will tell of.
+    is_behind: bool,
+    queue: VecDeque<(EventKind, Uuid, EventPosition)>,
 }
 
 impl Subscriber {
-    /// A feed of what commits from now on.
-    pub async fn feed(&self, agent: Option<Uuid>, wakeups: Wakeups) -> Result<Feed> {
+    /// A feed of what commits after the cursor, or else from now on.
+    pub async fn feed(
+        &self,
+        agent: Option<Uuid>,
+        after: Option<&str>,
+        wakeups: Wakeups,
+    ) -> Result<Feed> {
         // The permit's own snapshot would hold a connection for as long as the feed lives.
         let tx = self.caller.tenant.read();
         require_agent(&tx, agent).await?;
-        let read_up_to = OutboxMark::take(&tx).await?;
+        let position = match after {
+            Some(cursor) => EventPosition::parse(cursor, tx.tenant())?,
+            None => EventPosition::of(&tx).await?,
+        };
         wakeups.begun();
         Ok(Feed {
             origin: self.snapshot.clone(),
             agent,
             wakeups,
-            read_up_to,
-            reading: None,
+            position,
+            is_behind: after.is_some(),
             queue: VecDeque::new(),
         })
+    }
+
+    /// The cursor from which a feed has all that this request's snapshot does not see.
+    pub async fn current_cursor(&self) -> Result<String> {
+        self.cursor(&EventPosition::of(self.snapshot.tx()).await?)
+    }
+
+    pub fn cursor(&self, position: &EventPosition) -> Result<String> {
+        position.cursor(&self.caller.tenant)
     }
 }
 
@@ -107,15 +106,12 @@ impl Feed {
     /// Waits for the next event. After an error, events may have been missed.
     pub async fn next(&mut self) -> Result<Event> {
         loop {
-            while let Some((kind, memory)) = self.queue.pop_front() {
-                if let Some(event) = self
-                    .event(kind.parse().map_err(Error::internal)?, memory)
-                    .await?
-                {
+            while let Some((kind, memory, position)) = self.queue.pop_front() {
+                if let Some(event) = self.event(kind, memory, position).await? {
                     return Ok(event);
                 }
             }
-            if self.reading.is_none() {
+            if !self.is_behind {
                 self.wakeups.next().await;
             }
             self.read_page().await?;
@@ -124,10 +120,12 @@ impl Feed {
 
     async fn read_page(&mut self) -> Result<()> {
         let tx = self.origin.caller().tenant.read();
-        let (until, last) = match self.reading.take() {
-            Some(reading) => reading,
-            None => (OutboxMark::take(&tx).await?, 0),
-        };
+        let now = OutboxMark::take(&tx).await?;
+        self.position.require_kept(&now)?;
+        let under_way = self.position.reading.take();
+        // What has committed since that run began is still to be read after it.
+        self.is_behind = under_way.is_some();
+        let (until, last) = under_way.unwrap_or((now, 0));
         let (unseen, id) = (unseen(), hint::EVENT_ID_WITHOUT_INDEX);
         let page: Vec<(i64, String, Uuid)> = tx
             .sql(format!(
@@ -136,27 +134,39 @@ impl Feed {
                    AND visible AND agent_id = coalesce($5, agent_id)
                  ORDER BY {id} LIMIT $6"
             ))
-            .bind(&self.read_up_to.text)
-            .bind(&until.text)
+            .bind(&self.position.read_up_to.snapshot)
+            .bind(&until.snapshot)
             .bind(last)
             .bind(self.agent)
             .bind(PAGE as i64)
             .values()
             .await?;
-        if self.read_up_to.taken.elapsed() > MAX_LAG {
-            return Err(Code::LimitExceeded.error("this subscription fell too far behind; read the memories afresh, and subscribe again"));
+        let is_full = page.len() == PAGE;
+        for (id, kind, memory) in page {
+            self.position.reading = Some((until.clone(), id));
+            self.queue.push_back((
+                kind.parse().map_err(Error::internal)?,
+                memory,
+                self.position.clone(),
+            ));
         }
-        match page.last() {
-            Some((last, ..)) if page.len() == PAGE => self.reading = Some((until, *last)),
-            _ => self.read_up_to = until,
+        self.is_behind |= is_full;
+        if !is_full {
+            self.position = EventPosition {
+                read_up_to: until,
+                reading: None,
+            };
         }
-        self.queue
-            .extend(page.into_iter().map(|(_, kind, memory)| (kind, memory)));
         Ok(())
     }
 
     /// Takes one event through the hook and the guard. `None` if its memory is there and may not be shown.
-    async fn event(&self, kind: EventKind, memory_id: Uuid) -> Result<Option<Event>> {
+    async fn event(
+        &self,
+        kind: EventKind,
+        memory_id: Uuid,
+        position: EventPosition,
+    ) -> Result<Option<Event>> {
         let snapshot = self.origin.later_with_new_budget();
         let select = with_ids(snapshot.tx(), [memory_id]).select_only();
         let select = select.column(memory::Column::CacheToken).expr(readable());
@@ -176,6 +186,7 @@ impl Feed {
             memory_id,
             memory,
             view,
+            position,
         }))
     }
 }

@@ -107,7 +107,7 @@ async fn has_grown(tenant: &TenantCtx, seen: &mut Option<String>) -> Result<bool
                 .await?
                 .unzip()
         }
-        None => (Some(OutboxMark::take(&tx).await?.text), Some(true)),
+        None => (Some(OutboxMark::take(&tx).await?.snapshot), Some(true)),
     };
     *seen = now;
     Ok(has_grown == Some(true))
