@@ -117,9 +117,7 @@ async fn store(
                 "content": words.join(" "),
                 "category": "EPISODIC", "metadata": {"row": row, "percentile": row % 100},
             });
-            if let Some(actor) = actor(row) {
-                input["actorId"] = actor.into();
-            }
+            match actor(row) { Some(actor) => input["actorId"] = actor.into(), None => input["shared"] = true.into() }
             input
         });
         client.remember(&inputs.collect::<Vec<_>>()).await?;
@@ -223,7 +221,7 @@ async fn main() -> Result<()> {
             for ((question, query), cosines) in questions.iter().zip(&queries).zip(&cosines) {
                 let wanted = exact(blends, cosines, case);
                 for (mode, times) in ["VECTOR", "HYBRID"].into_iter().zip(&mut times) {
-                    let input = json!({"agentId": agent, "query": question, "embedding": query, "mode": mode, "filter": filter});
+                    let input = json!({"agentId": agent, "query": question, "embedding": query, "mode": mode, "filter": filter, "allActors": true});
                     let (found, took) = client.search(input).await?;
                     ensure!(
                         found.len() == wanted.len() && found.iter().all(|row| case.admits(*row)),

@@ -10,6 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     BadInput,
+    ActorRequired,
     LimitExceeded,
     Unauthenticated,
     Forbidden,
@@ -29,7 +30,7 @@ impl Code {
     /// The HTTP status that goes with this code.
     pub fn status(self) -> u16 {
         match self {
-            Self::BadInput | Self::LimitExceeded => 400,
+            Self::BadInput | Self::LimitExceeded | Self::ActorRequired => 400,
             Self::Unauthenticated => 401,
             Self::Forbidden | Self::AgentNotAuthorized | Self::IpNotAllowed | Self::WrongRegion => {
                 403

@@ -60,7 +60,7 @@ async function picture(page, name) {
 async function remember(input) {
   const { agent } = await dev.ask(dev.keys[0], '{ agent(name: "concierge") { id } }');
   const store = "mutation ($input: RememberInput!) { remember(input: $input) { memory { id } } }";
-  return (await dev.ask(dev.keys[0], store, { input: { agentId: agent.id, ...input } })).remember.memory.id;
+  return (await dev.ask(dev.keys[0], store, { input: { agentId: agent.id, shared: !input.actorId, ...input } })).remember.memory.id;
 }
 
 inTab("the link signs in and leaves the address, and signing out forgets the keys", async (page) => {
@@ -169,6 +169,9 @@ inTab("a memory is stored, redacted, and forgotten with the keyboard alone", asy
   await tabTo(page.getByRole("button", { name: "New memory" }));
   await page.keyboard.type("Visa questions go to desk@example.com.");
   await picture(page, "new-memory");
+  await tabTo(page.getByRole("button", { name: "Remember" }));
+  await sees(page.getByRole("dialog"), "say whose memory this is");
+  await page.getByLabel("Seen by").selectOption("Every end user of the agent");
   await tabTo(page.getByRole("button", { name: "Remember" }));
   await sees(region(page, "Memory"), "Visa questions go to [REDACTED-email].");
   await sees(region(page, "Results"), "Visa questions");

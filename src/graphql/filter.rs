@@ -12,6 +12,8 @@ use crate::memory::read::filter::{Condition, Filter};
 pub struct MemoryFilter {
     /// Only memories private to this end user. To act for a user, and see shared memories too, send the `Memward-Actor` header.
     actor_id: MaybeUndefined<String>,
+    /// True: only shared memories. False: only private ones.
+    shared: Option<bool>,
     /// Only memories from this conversation.
     session_id: Option<String>,
     /// Has any of these among its labels.
@@ -59,6 +61,7 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
     };
     Ok(Filter {
         actor: scalars::actor("filter.actorId", filter.actor_id)?,
+        shared: filter.shared,
         session_id: filter.session_id,
         categories: filter.categories.map(each),
         tags: filter.tags.unwrap_or_default(),

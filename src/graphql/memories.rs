@@ -1,5 +1,6 @@
 //! Reading memories by id, by page and by heat.
 
+use async_graphql::MaybeUndefined;
 use async_graphql::{Context, ID, Object};
 use uuid::Uuid;
 
@@ -78,17 +79,32 @@ impl MemoryQuery {
         Ok(Some(MemoryConnection(page, reader, agent, filter)))
     }
 
-    /// What an agent should have at hand: its active memories by recency, usefulness and confidence.
+    /// What an agent should have at hand: its active memories by recency, usefulness and confidence. If it holds private memories, say whose you mean, or get `ACTOR_REQUIRED`.
     async fn hot_memories(
         &self,
         ctx: &Context<'_>,
         #[graphql(desc = "The agent.")] agent_id: ID,
         #[graphql(desc = "At most 100. 10 when left out.")] first: Option<i32>,
+        #[graphql(
+            desc = "Only memories private to this end user. To get the shared ones too, send the `Memward-Actor` header instead."
+        )]
+        actor_id: MaybeUndefined<String>,
+        #[graphql(desc = "True: only shared memories. False: only private ones.")] shared: Option<
+            bool,
+        >,
+        #[graphql(desc = "Every end user's private memories are meant.")] all_actors: Option<bool>,
     ) -> Result<Option<Vec<Memory>>> {
         let reader = ctx.permit::<Reader>()?;
+        let filter = Filter {
+            actor: scalars::actor("actorId", actor_id)?,
+            shared,
+            ..Filter::default()
+        };
         let hot = reader
             .hot(
                 scalars::uuid("agentId", &agent_id)?,
+                &filter,
+                all_actors == Some(true),
                 page::size("first", first, DEFAULT_TOP)?,
             )
             .await?;

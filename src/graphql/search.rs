@@ -25,6 +25,8 @@ struct SearchInput {
     mode: Option<SearchMode>,
     /// Which memories may be found. The active ones when left out.
     filter: Option<MemoryFilter>,
+    /// Every end user's private memories are meant. In an agent that holds some, a search needs this, the `Memward-Actor` header, `filter.actorId` or `filter.shared: true`.
+    all_actors: Option<bool>,
     /// At most 100. 10 when left out.
     first: Option<i32>,
     /// Leave out hits that score less than this, from 0 to 1.
@@ -104,6 +106,7 @@ impl SearchQuery {
             embedding: input.embedding,
             mode: input.mode.map(Into::into).unwrap_or_default(),
             filter: filter::read(input.filter)?,
+            all_actors: input.all_actors == Some(true),
             first: page::size("first", input.first, DEFAULT_TOP)?,
             min_score: input.min_score,
             recency_weight: input.recency_weight,

@@ -19,8 +19,10 @@ struct RememberInput {
     agent_id: ID,
     /// The text; at most 32 KiB.
     content: String,
-    /// The end user it is private to. Left out, it is the bound actor's, or else shared by all users of the agent.
+    /// The end user it is private to. Left out, it is the bound actor's.
     actor_id: MaybeUndefined<String>,
+    /// Meant for all end users of the agent. In an agent that holds private memories, a write needs this or an actor.
+    shared: Option<bool>,
     /// The conversation it came from.
     session_id: Option<String>,
     /// Short for one label with confidence 1. FACTUAL when both are left out.
@@ -37,7 +39,7 @@ struct RememberInput {
     expires_at: Option<Time>,
     /// A vector from the configured model, for callers that already have one.
     embedding: Option<Vec<f32>>,
-    /// Sending the same write with this key again replays the result; another write with it is a `CONFLICT`. Keys are per agent and actor.
+    /// Sending the same write with this key again replays the result; another write with it is a `CONFLICT`. Keys are per agent and actor. With a `sessionId`, a write under a new key is never a repeat.
     idempotency_key: Option<String>,
 }
 
@@ -156,6 +158,7 @@ impl RememberInput {
         Ok(NewMemory {
             agent_id: scalars::uuid("agentId", &self.agent_id)?,
             actor: scalars::actor("actorId", self.actor_id)?,
+            shared: self.shared,
             session_id: self.session_id,
             observed_at: self.observed_at.map(|time| time.0),
             expires_at: self.expires_at.map(|time| time.0),

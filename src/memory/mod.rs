@@ -8,6 +8,7 @@ pub mod review;
 pub(crate) mod row;
 pub mod search;
 pub mod sweep;
+pub(crate) mod whom;
 pub mod write;
 
 pub use self::model::{Category, Label, Memory, RelationshipKind, ScreenedMemory, Status};

@@ -84,7 +84,7 @@ test("graphql-ws subscribes, and hears of a write made on the same socket", asyn
   const client = createClient({ url: url.replace("http", "ws"), webSocketImpl: WebSocket, connectionParams: headers, retryAttempts: 0 });
   const events = client.iterate({ query: "subscription { memoryEvents { kind memory { content } } }" });
   const write = client.iterate({
-    query: `mutation($agentId: ID!) { remember(input: { agentId: $agentId, content: "Heard live" }) { duplicate } }`,
+    query: `mutation($agentId: ID!) { remember(input: { agentId: $agentId, shared: true, content: "Heard live" }) { duplicate } }`,
     variables: { agentId },
   });
   assert.deepEqual((await write.next()).value, { data: { remember: { duplicate: false } } });

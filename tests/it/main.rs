@@ -36,4 +36,5 @@ mod tables;
 mod tls;
 mod traces;
 mod upgrade;
+mod whom;
 mod writes;

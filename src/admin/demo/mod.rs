@@ -98,6 +98,7 @@ impl AgentSample {
                     .map(|actor| ActorId::parse("actorId", actor))
                     .transpose()?,
 
+                shared: Some(actor.is_none()),
                 observed_at: Some(now - Duration::days(days_ago)),
 
                 fields: Fields {

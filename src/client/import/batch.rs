@@ -19,6 +19,7 @@ use crate::{
 const TEXT_BYTES: usize = 48 * 1024;
 /// With one more entry of the greatest length, this is still well within the limit on a body.
 const BYTES: usize = 1 << 20;
+pub const SHARING: &str = "--share-unowned does that for every line that names no user";
 
 /// Something that goes to the gateway in batches.
 pub trait Item {
@@ -143,11 +144,12 @@ async fn pass<T: Item>(client: &Client, operation: &str, lines: &[Line<T>]) -> (
             }) if (1..size).contains(&item) => size = item,
             Err(Failure { item: None, .. }) if size > 1 => size /= 2,
             Err(failure) => {
-                sent.end = Err(anyhow!(
-                    "{}: {}",
-                    rest[0].location,
-                    without_position(&failure.message)
-                ))
+                let (location, cause) = (rest[0].location, without_position(&failure.message));
+                sent.end = Err(if failure.is("ACTOR_REQUIRED") {
+                    anyhow!("{location}: {cause}; {SHARING}")
+                } else {
+                    anyhow!("{location}: {cause}")
+                });
             }
         }
     }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::fields::Fields;
 use crate::memory::Category;
 
-const KNOWN: &str = "content, agentId, actorId, sessionId, category, labels, tags, metadata, \
+const KNOWN: &str = "content, agentId, actorId, shared, sessionId, category, labels, tags, metadata, \
     observedAt, expiresAt, embedding and idempotencyKey";
 
 /// A memory to store. The gateway checks the values; only the shape is checked here.
@@ -20,6 +20,8 @@ pub struct Input {
     pub content: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actor_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +60,7 @@ impl Input {
             agent_id: fields.take("agentId", "an agent's id; to give its name, use --agent")?,
             content: String::new(),
             actor_id: fields.text("actorId")?,
+            shared: fields.take("shared", "true or false")?,
             session_id: fields.text("sessionId")?,
             category: fields
                 .text("category")?
@@ -75,7 +78,9 @@ impl Input {
         input.content = content.context("content: is missing")?;
         // A user id that went missing upstream must not turn a private memory into a shared one.
         if names_actor && input.actor_id.is_none() {
-            bail!("actorId: must not be null; leave it out to share the memory with all users");
+            bail!(
+                "actorId: must not be null; to share the memory with all users, give \"shared\": true instead"
+            );
         }
         for label in input.labels.iter_mut().flatten() {
             label.category = category("labels: category", &label.category)?;

@@ -1,5 +1,7 @@
 //! Gives each entry its agent, gathers entries into batches, and counts what becomes of them.
 
+use crate::memory::whom;
+use std::collections::HashSet;
 use std::{collections::HashMap, mem::take};
 
 use anyhow::{Context, Result, bail};
@@ -27,7 +29,7 @@ pub struct Options {
     /// Check every line and give the counts, but write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Import mem0 rows that have no user_id, as memories that all users of the agent see
+    /// Import lines and mem0 rows that name no user, as memories that all users of the agent see
     #[arg(long)]
     share_unowned: bool,
 }
@@ -44,6 +46,8 @@ pub struct Upload {
     inputs: Vec<Line<Input>>,
     records: Vec<Line<Record>>,
     rehearsal: Option<Rehearsal>,
+    /// The agents that this input has given a private memory. A dry run's gateway knows of none.
+    with_private: HashSet<Option<Uuid>>,
     pub account: Account,
 }
 
@@ -57,6 +61,7 @@ impl Upload {
         Ok(Self {
             client,
             named: HashMap::new(),
+            with_private: HashSet::new(),
             restored: HashMap::new(),
             inputs: Vec::new(),
             records: Vec::new(),
@@ -107,6 +112,17 @@ impl Upload {
                 .await
                 .context(location)?,
         );
+        if input.actor_id.is_some() {
+            self.with_private.insert(input.agent_id);
+        } else if input.shared.is_none() && self.options.share_unowned {
+            input.shared = Some(true);
+        } else if input.shared.is_none() && self.with_private.contains(&input.agent_id) {
+            bail!(
+                "{location}: {}; {}",
+                whom::unsaid_in_write(),
+                batch::SHARING
+            );
+        }
         // A preview takes an agent that is yet to be made only in a batch of its own.
         let is_unmade = |input: &Input| input.agent_id == Some(Uuid::nil());
         if !self.records.is_empty()
@@ -225,7 +241,8 @@ impl Upload {
             .filter(|(_, report)| !report.quarantined)
         {
             let input = &line.entry;
-            if rehearsal.repeats(input).context(NO_SCRATCH)? {
+            let is_turn = input.session_id.is_some() && input.idempotency_key.is_some();
+            if rehearsal.repeats(input).context(NO_SCRATCH)? && !is_turn {
                 mistaken.extend((!report.duplicate).then_some(&input.content));
                 report.duplicate = true;
             } else if report.duplicate && mistaken.contains(&&input.content) {

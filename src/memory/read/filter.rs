@@ -20,6 +20,8 @@ const MAX_CONDITIONS: usize = 16;
 #[derive(Clone, Default, PartialEq)]
 pub struct Filter {
     pub actor: Option<ActorId>,
+    /// True for the shared memories alone, and false for the private ones.
+    pub shared: Option<bool>,
     pub session_id: Option<String>,
     /// Has any of these among its labels.
     pub categories: Option<Vec<Category>>,
@@ -81,7 +83,8 @@ impl Filter {
     ) -> Vec<String> {
         let agent = agent.or(tenant.agent_id());
         let clause = self.clause(sql, agent);
-        let has_index = self.actor.is_some() || (self.session_id.is_some() && agent.is_some());
+        let has_index = self.actor.is_some()
+            || ((self.session_id.is_some() || self.shared == Some(true)) && agent.is_some());
 
         match (tenant.actor_id(), agent) {
             _ if has_index => vec![clause],
@@ -100,11 +103,17 @@ impl Filter {
         format!("FROM {source} m WHERE {}", self.conditions(sql, agent))
     }
 
-    /// Whether it may refuse most of an agent's, or of the named actor's, memories.
+    /// Whether it keeps to one end user's memories, or to the shared ones.
+    pub(crate) fn is_of_one_owner(&self) -> bool {
+        self.actor.is_some() || self.shared == Some(true)
+    }
+
+    /// Whether it may refuse most of an agent's, or of that one owner's, memories.
     pub(crate) fn is_selective(&self) -> bool {
         *self
             != Self {
                 actor: self.actor.clone(),
+                shared: self.shared.filter(|shared| *shared),
                 ..Self::default()
             }
     }
@@ -142,6 +151,10 @@ impl Filter {
         all.extend(
             self.observed_before
                 .map(|time| format!("m.observed_at < {}", sql.param(time))),
+        );
+        all.extend(
+            self.shared
+                .map(|shared| format!("m.actor_id IS {}NULL", if shared { "" } else { "NOT " })),
         );
         if let Some(categories) = &self.categories {
             let wanted = sql.param(names(categories));

@@ -10,17 +10,23 @@ use super::hydrate::Allowed;
 use crate::agents;
 use crate::entity::hint;
 use crate::error::Result;
+use crate::memory::whom;
 use crate::memory::{Reader, ScreenedMemory};
 use crate::tenant::Tx;
 
 const MIRRORED: usize = 50;
 
 /// An agent's hottest memories: rank, id and cache token.
-async fn hottest(tx: &Tx, agent: Uuid, limit: usize) -> Result<Vec<(f64, Uuid, Uuid)>> {
+async fn hottest(
+    tx: &Tx,
+    agent: Uuid,
+    filter: &Filter,
+    limit: usize,
+) -> Result<Vec<(f64, Uuid, Uuid)>> {
     let mut sql = tx.sql("");
     let clause = format!(
         "{} AND {}",
-        Filter::default().clause(&mut sql, Some(agent)),
+        filter.clause(&mut sql, Some(agent)),
         hint::MEMORIES_BY_HEAT
     );
     let order = format!(
@@ -47,22 +53,37 @@ async fn store_mirror(tx: &Tx, agent: Uuid, hottest: &[(f64, Uuid, Uuid)]) {
 
 /// Brings an agent's sorted set up to date.
 pub(crate) async fn repair_mirror(tx: &Tx, agent: Uuid) -> Result<()> {
-    store_mirror(tx, agent, &hottest(tx, agent, MIRRORED).await?).await;
+    store_mirror(
+        tx,
+        agent,
+        &hottest(tx, agent, &Filter::default(), MIRRORED).await?,
+    )
+    .await;
     Ok(())
 }
 
 impl Reader {
     /// The agent's active memories by hot rank.
-    pub async fn hot(&self, agent: Uuid, first: usize) -> Result<Vec<ScreenedMemory>> {
+    pub async fn hot(
+        &self,
+        agent: Uuid,
+        filter: &Filter,
+        all_actors: bool,
+        first: usize,
+    ) -> Result<Vec<ScreenedMemory>> {
         agents::reach(&self.snapshot, Some(agent)).await?;
+        let ways = "actorId, shared: true";
+        whom::require_for_read(self.snapshot.tx(), agent, filter, all_actors, ways).await?;
         let mut limit = first.max(MIRRORED);
-        let mut ranked = hottest(self.snapshot.tx(), agent, limit).await?;
-        store_mirror(self.snapshot.tx(), agent, &ranked).await;
+        let mut ranked = hottest(self.snapshot.tx(), agent, filter, limit).await?;
+        if *filter == Filter::default() {
+            store_mirror(self.snapshot.tx(), agent, &ranked).await;
+        }
         let (mut found, mut seen) = (Vec::new(), 0);
         while found.len() < first {
             if seen == limit {
                 limit *= 4;
-                ranked = hottest(self.snapshot.tx(), agent, limit).await?;
+                ranked = hottest(self.snapshot.tx(), agent, filter, limit).await?;
             }
             let wanted = (first - found.len()).max(seen / 2);
             let next: Vec<Allowed> = ranked

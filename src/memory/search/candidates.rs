@@ -175,7 +175,7 @@ impl Parts {
             return format!("near AS ({exact})");
         };
         let looks_further = filter.is_selective()
-            || filter.actor.is_some()
+            || filter.is_of_one_owner()
             || query.period.is_some()
             || query.recency.weight > 0.0;
         let wanted = sql.param((depth * SURPLUS[usize::from(looks_further)]) as i64);

@@ -22,6 +22,7 @@ use super::{Reader, ScreenedMemory};
 use crate::embed::Embedding;
 use crate::error::{Code, Result};
 use crate::memory::read::history;
+use crate::memory::whom;
 use crate::page::MAX_ITEMS;
 use crate::text::{self, Language};
 use crate::{agents, check, pii};
@@ -49,6 +50,8 @@ pub struct Search {
     pub embedding: Option<Vec<f32>>,
     pub mode: Mode,
     pub filter: Filter,
+    /// Every end user's private memories are meant.
+    pub all_actors: bool,
     pub first: usize,
     pub min_score: Option<f64>,
     pub recency_weight: Option<f64>,
@@ -106,6 +109,8 @@ impl Reader {
         search.check()?;
         let embedding = self.query_vector(&mut search);
         let vector = self.snapshot.before_connecting(embedding).await?;
+        let (tx, ways) = (self.snapshot.tx(), "filter.actorId, filter.shared: true");
+        whom::require_for_read(tx, search.agent, &search.filter, search.all_actors, ways).await?;
         let language = self.snapshot.tx().settings().await?.language;
         let text = search
             .query

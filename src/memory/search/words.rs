@@ -241,6 +241,12 @@ async fn read_postings(tx: &Tx, query: &Query<'_>, limit: usize) -> Result<Vec<P
         .actor
         .as_ref()
         .map(|actor| format!("AND actor_id = {}", sql.param(actor.as_str())));
+    let actor = actor.or_else(|| {
+        query
+            .filter
+            .is_of_one_owner()
+            .then(|| "AND actor_id IS NULL".into())
+    });
     let scope = format!(
         "org_id = $1 AND agent_id = $2 {}",
         actor.unwrap_or_default()

@@ -8,6 +8,7 @@ use super::input::{Fields, MAX_CONTENT_BYTES, MAX_ID_BYTES};
 use crate::check;
 use crate::embed::Embedding;
 use crate::error::{Code, Result};
+use crate::memory::whom;
 use crate::memory::write::Fingerprints;
 use crate::memory::{Category, Label, Memory};
 use crate::pii::Admitted;
@@ -19,6 +20,8 @@ use crate::tenant::{ActorId, Fingerprinter};
 pub struct NewMemory {
     pub agent_id: Uuid,
     pub actor: Option<ActorId>,
+    /// Whether it is meant for all end users, if the caller said.
+    pub shared: Option<bool>,
     pub session_id: Option<String>,
     pub observed_at: Option<DateTime<Utc>>,
     pub expires_at: Option<DateTime<Utc>>,
@@ -77,6 +80,19 @@ impl Draft {
             }
             (own, named) => own.or(named),
         };
+        match (input.shared, actor) {
+            (Some(true), Some(_)) if input.actor.is_some() => {
+                return Err(
+                    Code::BadInput.error("shared: give either actorId or shared: true, not both")
+                );
+            }
+            (Some(true), Some(_)) => {
+                return Err(Code::Forbidden
+                    .error("shared: a caller bound to an actor cannot write a shared memory"));
+            }
+            (Some(false), None) => return Err(whom::unsaid_in_write()),
+            _ => {}
+        }
         let fingerprints = Fingerprints::of(
             fingerprinter,
             input.agent_id,
@@ -122,6 +138,16 @@ impl Draft {
             idempotency,
             input,
         })
+    }
+
+    /// Whether it names no end user, and does not say that it is shared.
+    pub(super) fn is_unsaid(&self) -> bool {
+        self.actor_id.is_none() && self.input.shared.is_none()
+    }
+
+    /// Whether it is an event of its own in a conversation, where the same words may well recur.
+    pub(super) fn is_turn(&self) -> bool {
+        self.input.session_id.is_some() && self.idempotency.is_some()
     }
 
     /// The memory that this draft would be, made of nothing but what the caller sent.

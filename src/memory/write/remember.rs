@@ -11,6 +11,7 @@ use super::{Entry, NewMemory, pipeline, supersede};
 use crate::error::Result;
 use crate::memory::read::hydrate;
 use crate::memory::row::{Row, with_ids};
+use crate::memory::whom;
 use crate::memory::write::{Incoming, Target, Write};
 use crate::memory::{Memory, ScreenedMemory, Status, Writer, audit_entry};
 use crate::page::MAX_ITEMS;
@@ -119,6 +120,31 @@ impl<'a> Remember<'a> {
             checks_agents: true,
         })
     }
+
+    /// A batch is judged as if its private items were stored. A replay was judged the first time.
+    async fn require_whom(&self, tx: &Tx, outcomes: &[Outcome]) -> Result<()> {
+        let is_replay = |at: usize| matches!(outcomes[at], Outcome::Replay { .. });
+        let unsaid = self
+            .drafts
+            .iter()
+            .enumerate()
+            .filter(|(at, draft)| draft.is_unsaid() && !is_replay(*at));
+        let unsaid = Vec::from_iter(unsaid.map(|(at, draft)| (at, draft.input.agent_id)));
+        if unsaid.is_empty() {
+            return Ok(());
+        }
+        let agents = HashSet::<_>::from_iter(unsaid.iter().map(|(_, agent)| *agent));
+        let mut private = whom::holding_private(tx, Vec::from_iter(agents)).await?;
+        private.extend(
+            self.owners()
+                .into_iter()
+                .filter_map(|(agent, actor)| actor.map(|_| agent)),
+        );
+        match unsaid.iter().find(|(_, agent)| private.contains(agent)) {
+            Some((at, _)) => Err(whom::unsaid_in_write().at(*at)),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Write for Remember<'_> {
@@ -130,8 +156,10 @@ impl Write for Remember<'_> {
             let agents = Vec::from_iter(self.drafts.iter().map(|draft| draft.input.agent_id));
             require_agents(tx, &agents).await?;
         }
+        let outcomes = repeats::resolve(tx, &self.drafts).await?;
+        self.require_whom(tx, &outcomes).await?;
         Ok(Plan {
-            outcomes: repeats::resolve(tx, &self.drafts).await?,
+            outcomes,
             sent: Vec::new(),
         })
     }

@@ -81,7 +81,9 @@ pub(super) async fn resolve(tx: &Tx, drafts: &[Draft]) -> Result<Vec<Outcome>> {
             .get(&draft.id)
             .copied()
             .or_else(|| earlier().map(|(other, _)| other.id));
-        let mut outcome = repeated.map_or(Outcome::New, Outcome::Repeat);
+        let mut outcome = repeated
+            .filter(|_| !draft.is_turn())
+            .map_or(Outcome::New, Outcome::Repeat);
         if let Some((key, request)) = draft.idempotency {
             match keys.get(&key) {
                 Some(&(first_request, memory, duplicate)) if first_request == request => {

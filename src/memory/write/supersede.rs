@@ -38,6 +38,13 @@ impl Writer {
             return Err(Code::BadInput
                 .error("agentId, actorId: must be those of the memory that is superseded"));
         }
+        if input
+            .shared
+            .is_some_and(|shared| shared != old.actor_id.is_none())
+        {
+            return Err(Code::BadInput.error("shared: must be as in the memory that is superseded"));
+        }
+        input.shared = Some(old.actor_id.is_none());
         self.store(vec![input], Some(id))
             .await?
             .pop()

@@ -164,14 +164,17 @@ impl App {
                 ..Reach::default()
             },
         };
-        self.client(
-            of.org,
-            &keys::create(&self.gateway.tenancy.system(of.org), &new)
-                .await
-                .unwrap()
-                .secret
-                .reveal(),
-        )
+        Client {
+            is_bound: actor.is_some(),
+            ..self.client(
+                of.org,
+                &keys::create(&self.gateway.tenancy.system(of.org), &new)
+                    .await
+                    .unwrap()
+                    .secret
+                    .reveal(),
+            )
+        }
     }
 
     /// An operator's key for `person`.
@@ -192,6 +195,7 @@ impl App {
             router: self.router.clone(),
             org,
             key: key.into(),
+            is_bound: false,
             headers: Vec::new(),
             peer: None,
         }

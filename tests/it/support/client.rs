@@ -16,6 +16,8 @@ pub struct Client {
     pub(super) router: Router,
     pub org: Uuid,
     pub key: String,
+    /// Whether the credential or a header holds it to an actor.
+    pub is_bound: bool,
     pub(super) headers: Vec<(&'static str, String)>,
     /// What the connection would say of this caller.
     pub peer: Option<memward::tenant::Peer>,
@@ -70,6 +72,7 @@ impl Client {
     pub fn with_header(&self, name: &'static str, value: &str) -> Self {
         let mut client = self.clone();
         client.headers.push((name, value.into()));
+        client.is_bound |= name == "memward-actor";
         client
     }
 
@@ -129,9 +132,18 @@ impl Client {
         text(&self.ask(create, json!({"name": name})).await["createAgent"]["id"])
     }
 
-    /// Sends `remember`, whose result is under `remember`.
-    pub async fn try_remember(&self, agent: &str, mut input: Value) -> Answer {
+    /// A `RememberInput` for this agent, shared unless it or the caller names an actor.
+    fn input(&self, agent: &str, mut input: Value) -> Value {
         input["agentId"] = agent.into();
+        if input.get("actorId").is_none() && !self.is_bound {
+            input["shared"] = true.into();
+        }
+        input
+    }
+
+    /// Sends `remember`, whose result is under `remember`.
+    pub async fn try_remember(&self, agent: &str, input: Value) -> Answer {
+        let input = self.input(agent, input);
         let remember = "mutation($input: RememberInput!) { remember(input: $input) {
             duplicate quarantined redactions memory { id content actorId tags metadata redactions category } } }";
         self.send(remember, json!({"input": input})).await
@@ -151,10 +163,7 @@ impl Client {
         agent: &str,
         inputs: impl IntoIterator<Item = Value>,
     ) -> Answer {
-        let with_agent = |mut input: Value| {
-            input["agentId"] = agent.into();
-            input
-        };
+        let with_agent = |input| self.input(agent, input);
         let remember = "mutation($inputs: [RememberInput!]!) { rememberMany(inputs: $inputs) { duplicate memory { id } } }";
         self.send(
             remember,
@@ -217,6 +226,7 @@ impl Client {
     /// The contents that a search finds, best first.
     pub async fn search_with(&self, agent: &str, mut input: Value) -> Vec<String> {
         input["agentId"] = agent.into();
+        input["allActors"] = true.into();
         let search = "query($input: SearchInput!) { search(input: $input) { memory { content } } }";
         column(
             &self.ask(search, json!({"input": input})).await["search"],
@@ -230,7 +240,7 @@ impl Client {
 
     /// The contents of the hot set, hottest first.
     pub async fn hot(&self, agent: &str, first: usize) -> Vec<String> {
-        let hot = "query($agent: ID!, $first: Int) { hotMemories(agentId: $agent, first: $first) { content } }";
+        let hot = "query($agent: ID!, $first: Int) { hotMemories(agentId: $agent, first: $first, allActors: true) { content } }";
         column(
             &self.ask(hot, json!({"agent": agent, "first": first})).await["hotMemories"],
             "/content",

@@ -29,7 +29,7 @@ export function Memories() {
   );
   const search = useQuery(
     "Search",
-    searching ? { input: { agentId, query, filter, mode: settled.mode } } : null,
+    searching ? { input: { agentId, query, filter, mode: settled.mode, allActors: true } } : null,
   );
 
   return (

@@ -34,13 +34,15 @@ export function Remember({ agents }: { agents: Agents }) {
 function Form({ agents, onDone }: { agents: Agents; onDone: () => void }) {
   const action = useAction();
   const [note, setNote] = useState("");
+  const [shared, setShared] = useState(false);
   const store = async (form: Values) => {
     setNote("");
     const input = {
       agentId: form.text("agent"),
       content: form.text("content"),
       category: form.text("category") as Category,
-      actorId: form.text("actor") || undefined,
+      actorId: shared ? undefined : form.text("actor").trim() || undefined,
+      shared,
       tags: items(form.text("tags")),
     };
     const result = (await action.run("Remember", { input }))?.remember;
@@ -67,8 +69,14 @@ function Form({ agents, onDone }: { agents: Agents; onDone: () => void }) {
             <Options of={CATEGORIES} />
           </select>
         </Field>
-        <Field label="Private to" hint="Optional">
-          <input name="actor" autoComplete="off" placeholder="An end user's id" />
+        <Field label="Seen by">
+          <select value={shared ? "all" : "one"} onChange={(event) => setShared(event.target.value === "all")}>
+            <option value="one">One end user</option>
+            <option value="all">Every end user of the agent</option>
+          </select>
+        </Field>
+        <Field label="Private to" hint="Unless you are acting for one">
+          <input name="actor" autoComplete="off" placeholder="An end user's id" disabled={shared} />
         </Field>
         <Field label="Tags" hint="Optional">
           <input name="tags" autoComplete="off" placeholder="With commas between" />

@@ -1,0 +1,44 @@
+//! Whom a request means. A forgotten user id must be an error, and never reach every user.
+
+use uuid::Uuid;
+
+use super::read::filter::Filter;
+use super::row::READABLE;
+use crate::error::{Code, Error, Result};
+use crate::tenant::Tx;
+
+/// Those of the agents that hold a private memory which a read could return.
+pub(super) async fn holding_private(tx: &Tx, agents: Vec<Uuid>) -> Result<Vec<Uuid>> {
+    // The tallies name the actors to try, so no shared memory is read. One may sum to nothing.
+    let select = format!(
+        "SELECT agent FROM unnest($2::uuid[]) agent WHERE (
+             SELECT true FROM memory_tallies t, LATERAL (
+                 SELECT FROM memories m
+                 WHERE m.org_id = $1 AND m.actor_id = t.actor_id AND m.agent_id = agent AND {READABLE} LIMIT 1) m
+             WHERE t.org_id = $1 AND t.agent_id = agent AND t.actor_id IS NOT NULL LIMIT 1)"
+    );
+    tx.sql(select).bind(agents).values().await
+}
+
+/// Refuses a read for a prompt that would mix end users' memories without having asked to.
+/// `ways` tells the caller how to say whom it means.
+pub(super) async fn require_for_read(
+    tx: &Tx,
+    agent: Uuid,
+    filter: &Filter,
+    all_actors: bool,
+    ways: &str,
+) -> Result<()> {
+    let is_said = all_actors || tx.tenant().actor_id().is_some() || filter.is_of_one_owner();
+    if is_said || holding_private(tx, vec![agent]).await?.is_empty() {
+        return Ok(());
+    }
+    Err(Code::ActorRequired.error(format!(
+        "this agent holds private memories, so say whose you mean: send the Memward-Actor header, or give {ways} or allActors: true"
+    )))
+}
+
+/// For a write that names no end user, and does not say that it is shared.
+pub(crate) fn unsaid_in_write() -> Error {
+    Code::ActorRequired.error("actorId: say whose memory this is, or give shared: true to show it to every end user of the agent")
+}
