@@ -56,6 +56,7 @@ impl Gateway {
             configured.dimension,
         );
         tenancy.check_protection().await?;
+        tenancy.check_secret_keys().await?;
         if found.privileged_login {
             tracing::warn!(
                 "the database login is a superuser or owner; tenants are still isolated, because every \

@@ -26,6 +26,7 @@ pub mod jobs;
 pub mod memory;
 pub mod metrics;
 pub mod migrations;
+pub mod networks;
 pub mod org;
 pub mod page;
 pub mod pii;

@@ -1,21 +1,30 @@
 //! Sets up or upgrades a database.
 
+use super::logins::{self, Logins};
 use anyhow::{Context, bail, ensure};
-use percent_encoding::percent_decode_str;
 use sqlx::migrate::MigrateError;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::embed::ModelInfo;
 use crate::migrations;
-use crate::tenant::connect_options;
 
-/// Brings the database up to date, and returns the model that it records: `model`, if it had none.
+const RIGHTS: &str = "the admin login must own the database and have CREATEROLE, with ADMIN on app_user if that exists";
+
+/// What a database has once it is up to date.
+#[derive(Debug)]
+pub struct Migrated {
+    pub model: ModelInfo,
+    /// Those that may reach its data, beside the owner.
+    pub logins: Vec<String>,
+}
+
+/// Brings the database up to date. It records `model` if it had none.
 /// Any number of these may run at once.
 pub async fn migrate(
     admin_url: &str,
-    gateway_url: Option<&str>,
+    logins: &Logins<'_>,
     model: &ModelInfo,
-) -> anyhow::Result<ModelInfo> {
+) -> anyhow::Result<Migrated> {
     let mut admin = super::connect(admin_url).await?;
     ensure!(
         admin
@@ -28,6 +37,9 @@ pub async fn migrate(
         .execute(&mut admin)
         .await?;
     install_pgvector(&mut admin).await?;
+    logins::join_app_user(&mut admin).await.context(RIGHTS)?;
+    let running = logins::of_running_gateways(&mut admin).await?;
+    logins.prepare(&mut admin, admin_url).await?;
     // Functions take their search path from here, so it is made explicit, with temporary tables last.
     sqlx::raw_sql("SELECT set_config('search_path', string_agg(quote_ident(name), ', ') || ', pg_temp', false) FROM unnest(current_schemas(false)) name")
         .execute(&mut admin)
@@ -38,18 +50,15 @@ pub async fn migrate(
         Err(MigrateError::VersionMissing(version)) => bail!(
             "this database is newer than this memward: it has migration {version}. Use a later memward"
         ),
-        outcome => outcome.context("a migration failed; the admin login must own the database and have CREATEROLE, with ADMIN on app_user if that exists")?,
+        outcome => outcome.context(RIGHTS).context("a migration failed")?,
     }
+    let logins = logins.save(&mut tx, running).await?;
     before.record_changes(&mut tx).await?;
+    open_pgvector(&mut tx).await?;
     tx.commit().await?;
-    let recorded = record_model(&mut admin, model).await?;
-    if let Some(url) = gateway_url {
-        admit_login(&mut admin, url)
-            .await
-            .context("cannot set up the gateway's login")?;
-    }
+    let model = record_model(&mut admin, model).await?;
     admin.close().await?;
-    Ok(recorded)
+    Ok(Migrated { model, logins })
 }
 
 async fn install_pgvector(admin: &mut PgConnection) -> anyhow::Result<()> {
@@ -57,6 +66,7 @@ async fn install_pgvector(admin: &mut PgConnection) -> anyhow::Result<()> {
         .execute(&mut *admin)
         .await
         .context("pgvector is missing: install it, and run `CREATE EXTENSION vector` in this database as a superuser")?;
+    super::find_pgvector(admin).await?;
     let is_recent: bool = sqlx::query_scalar("SELECT string_to_array(extversion, '.')::int[] >= '{0,8}' FROM pg_extension WHERE extname = 'vector'")
         .fetch_one(admin)
         .await?;
@@ -98,29 +108,9 @@ async fn record_model(admin: &mut PgConnection, model: &ModelInfo) -> anyhow::Re
     })
 }
 
-/// Makes the gateway's login if it is missing, and lets it become `app_user` and nothing more.
-async fn admit_login(admin: &mut PgConnection, gateway_url: &str) -> anyhow::Result<()> {
-    let login = connect_options(gateway_url)?.get_username().to_owned();
-    let url = url::Url::parse(gateway_url)?;
-    let password = url
-        .password()
-        .map(|password| percent_decode_str(password).decode_utf8())
-        .transpose()?;
-    let statements: Vec<String> = sqlx::query_scalar(
-        "SELECT format('CREATE ROLE %I LOGIN NOINHERIT PASSWORD %L IN ROLE app_user', $1::text, $2::text)
-         WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = $1)
-         UNION ALL
-         SELECT format('GRANT app_user TO %I WITH INHERIT FALSE, SET TRUE', rolname)
-         FROM pg_roles WHERE rolname = $1 AND NOT pg_has_role(oid, 'app_user', 'SET')",
-    )
-    .bind(login)
-    .bind(password.as_deref())
-    .fetch_all(&mut *admin)
-    .await?;
-    for statement in statements {
-        sqlx::raw_sql(AssertSqlSafe(statement))
-            .execute(&mut *admin)
-            .await?;
-    }
-    Ok(())
+/// Lets `app_user` into pgvector's schema. If the admin login cannot, `doctor` and `serve` say who must.
+async fn open_pgvector(admin: &mut PgConnection) -> sqlx::Result<()> {
+    let grant = "SELECT format('GRANT USAGE ON SCHEMA %s TO app_user', extnamespace::regnamespace) FROM pg_extension
+                 WHERE extname = 'vector' AND NOT has_schema_privilege('app_user', extnamespace, 'USAGE')";
+    super::run_each(admin, sqlx::query_scalar(grant)).await
 }

@@ -3,26 +3,54 @@
 #[cfg(feature = "dev-stack")]
 pub mod demo;
 pub mod doctor;
+mod logins;
 mod migrate;
 pub mod reembed;
 mod rewrap;
 
 use anyhow::Context;
 use serde_json::Value;
+use sqlx::{AssertSqlSafe, Postgres, postgres::PgArguments, query::QueryScalar};
 use sqlx::{ConnectOptions, Connection, PgConnection};
 
 use crate::erasure::Receipt;
 use crate::tenant::connect_options;
 
-pub use self::{migrate::migrate, rewrap::rewrap};
+pub use self::{
+    logins::Logins,
+    migrate::{Migrated, migrate},
+    rewrap::rewrap,
+};
 
 async fn connect(url: &str) -> anyhow::Result<PgConnection> {
     let options = connect_options(url)?;
     let connecting = tokio::time::timeout(std::time::Duration::from_secs(10), options.connect());
-    connecting
+    let connected = connecting
         .await
-        .context("Postgres did not answer within 10 seconds")?
-        .context("cannot connect to Postgres with the admin URL")
+        .context("Postgres did not answer within 10 seconds")?;
+    let mut admin = connected.context("cannot connect to Postgres with the admin URL")?;
+    find_pgvector(&mut admin).await?;
+    Ok(admin)
+}
+
+/// Puts pgvector's schema on the session's search path, if it is not there.
+async fn find_pgvector(admin: &mut PgConnection) -> sqlx::Result<()> {
+    let set = "SELECT set_config('search_path', concat(current_setting('search_path'), ', ', extnamespace::regnamespace), false)
+               FROM pg_extension WHERE extname = 'vector' AND to_regtype('halfvec') IS NULL";
+    sqlx::raw_sql(set).execute(admin).await.map(drop)
+}
+
+/// Runs the statements that a query writes, which is how names get quoted.
+async fn run_each(
+    admin: &mut PgConnection,
+    statements: QueryScalar<'_, Postgres, String, PgArguments>,
+) -> sqlx::Result<()> {
+    for statement in statements.fetch_all(&mut *admin).await? {
+        sqlx::raw_sql(AssertSqlSafe(statement))
+            .execute(&mut *admin)
+            .await?;
+    }
+    Ok(())
 }
 
 /// Every org's id, name and time of making, oldest first.

@@ -5,6 +5,7 @@ use sqlx::Connection;
 use uuid::Uuid;
 
 use crate::tenant::SecretKeys;
+use crate::tenant::secret_check;
 
 /// Wraps every secret under the first key. Returns how many it changed, and how many were so already.
 pub async fn rewrap(admin_url: &str, keys: &SecretKeys) -> anyhow::Result<(usize, usize)> {
@@ -26,6 +27,7 @@ pub async fn rewrap(admin_url: &str, keys: &SecretKeys) -> anyhow::Result<(usize
             fresh.push(rewrapped);
         }
     }
+    let mut tx = admin.begin().await?;
     sqlx::query(
         "UPDATE org_secrets s SET wrapped = n.wrapped FROM unnest($1::uuid[], $2::text[], $3::bytea[]) n (org_id, purpose, wrapped)
          WHERE s.org_id = n.org_id AND s.purpose = n.purpose",
@@ -33,8 +35,12 @@ pub async fn rewrap(admin_url: &str, keys: &SecretKeys) -> anyhow::Result<(usize
     .bind(&orgs)
     .bind(&purposes)
     .bind(&fresh)
-    .execute(&mut admin)
-    .await?;
+    .execute(&mut *tx).await?;
+    sqlx::query("DELETE FROM secret_checks")
+        .execute(&mut *tx)
+        .await?;
+    secret_check::claim(&mut tx, keys).await?;
+    tx.commit().await?;
     admin.close().await?;
     Ok((orgs.len(), rows.len() - orgs.len()))
 }

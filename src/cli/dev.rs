@@ -88,9 +88,9 @@ async fn start(serving: &Serving) -> anyhow::Result<(Stack, Gateway, TcpListener
         "memward_gateway",
         &secrets.gateway_password,
     )?;
-    let model = serving.embedding.model();
+    let (model, logins) = (serving.embedding.model(), admin::Logins::of(&database_url));
     let (_, embedder) = tokio::try_join!(
-        admin::migrate(&admin_database_url, Some(&database_url), &model),
+        admin::migrate(&admin_database_url, &logins, &model),
         serving.embedding.embedder()
     )?;
     let settings = TenancySettings {

@@ -18,6 +18,14 @@ pub struct Args {
         value_name = "URL"
     )]
     redis_url: Option<String>,
+    /// The gateway's secret keys, to check that they are the database's
+    #[arg(
+        long,
+        env = "MEMWARD_SECRET_KEYS",
+        hide_env_values = true,
+        value_name = "KEYS"
+    )]
+    secret_keys: Option<String>,
     #[command(flatten)]
     database: Database,
 }
@@ -25,6 +33,7 @@ pub struct Args {
 pub async fn run(
     Args {
         redis_url,
+        secret_keys,
         database,
     }: Args,
 ) -> anyhow::Result<()> {
@@ -41,7 +50,8 @@ pub async fn run(
             (dev.database_url, Some(dev.redis_url))
         }
     };
-    let failures = doctor::check(&database_url, redis_url.as_deref(), print).await;
+    let keys = secret_keys.map(|keys| keys.parse()).transpose()?;
+    let failures = doctor::check(&database_url, redis_url.as_deref(), keys.as_ref(), print).await;
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
 }

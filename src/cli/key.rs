@@ -8,9 +8,10 @@ use super::print_record;
 use super::settings::Database;
 use crate::access::keys::{self, Issued, Key, NewKey};
 use crate::access::operators;
+use crate::networks::Networks;
 use crate::page::{MAX_ITEMS, Window};
 use crate::request::current_org;
-use crate::tenant::{ActorId, Binding, Networks, OPERATORS, Reach, Scopes, TenantCtx};
+use crate::tenant::{ActorId, Binding, OPERATORS, Reach, Scopes, TenantCtx};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

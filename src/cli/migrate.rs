@@ -2,12 +2,19 @@
 
 use super::settings::{Database, Embedding};
 use crate::admin::migrate;
+use crate::admin::{Logins, Migrated};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "If the gateway's URL is given too, its login is made if it is missing, and allowed to become app_user."
+    after_help = "If the gateway's URL is given too, its login is made if it is missing, and admitted to this database's data."
 )]
 pub struct Args {
+    /// Also admit this existing Postgres login, for another gateway
+    #[arg(long, value_name = "LOGIN")]
+    admit: Vec<String>,
+    /// Stop admitting this login
+    #[arg(long, value_name = "LOGIN")]
+    dismiss: Vec<String>,
     #[command(flatten)]
     database: Database,
     #[command(flatten)]
@@ -16,19 +23,29 @@ pub struct Args {
 
 pub(super) async fn run(
     Args {
+        admit,
+        dismiss,
         database,
         embedding,
     }: Args,
 ) -> anyhow::Result<()> {
-    let recorded = migrate(
-        &database.admin_url()?,
-        database.database_url.as_deref(),
-        &embedding.model(),
-    )
-    .await?;
-    println!(
-        "The database is up to date. Its vectors come from {} ({} dimensions).",
-        recorded.name, recorded.dimension
-    );
+    let logins = Logins {
+        gateway_url: database.database_url.as_deref(),
+        admit: &admit,
+        dismiss: &dismiss,
+    };
+    let Migrated { model, logins } =
+        migrate(&database.admin_url()?, &logins, &embedding.model()).await?;
+    println!("The database is up to date. Its vectors come from {model}.");
+    if logins.is_empty() {
+        println!(
+            "No gateway's login is admitted yet: set MEMWARD_DATABASE_URL, and run this again."
+        );
+    } else {
+        println!(
+            "Logins that may reach its data, beside the owner: {}.",
+            logins.join(", ")
+        );
+    }
     Ok(())
 }

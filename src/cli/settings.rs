@@ -80,6 +80,7 @@ impl Database {
         };
         let tenancy = Tenancy::open(settings, Arc::default()).await?;
         migrations::check_applied(&tenancy.inspect().await?.migrations)?;
+        tenancy.check_secret_keys().await?;
         Ok(tenancy)
     }
 }

@@ -4,6 +4,7 @@ pub mod audit;
 pub mod export;
 pub mod import;
 
+use crate::networks::is_loopback;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -139,7 +140,7 @@ impl Client {
             .connect_timeout(Duration::from_secs(10))
             .timeout(TIMEOUT);
         // A proxy named in the environment cannot reach this machine's loopback, and would see the key.
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        if url.host_str().is_some_and(is_loopback) {
             http = http.no_proxy();
         }
         Ok(Self {

@@ -24,3 +24,11 @@ table! {
         pub definition: String,
     }
 }
+
+table! {
+    /// Proof that a gateway has had a certain secret key as its current one.
+    secret_check = "secret_checks" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub wrapped: Vec<u8>,
+    }
+}

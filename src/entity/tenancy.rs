@@ -77,6 +77,7 @@ tenant_table! {
         pub approved_by: Option<String>,
         pub expires_at: Option<DateTimeUtc>,
         pub revoked_by: Option<String>,
+        pub redeemed_with: Option<Uuid>,
     }
 }
 

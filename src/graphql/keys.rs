@@ -8,10 +8,11 @@ use super::scalars::{self, Time};
 use crate::access::keys::{self, NewKey};
 use crate::access::{KeyManager, KeyReader};
 use crate::error::Result;
+use crate::networks::Networks;
 use crate::org::{AllowlistReader, OrgManager};
 use crate::page::Window;
 use crate::pii::redact_pii;
-use crate::tenant::{Binding, Networks, Reach, Scopes};
+use crate::tenant::{Binding, Reach, Scopes};
 
 /// A long-lived credential. Its limits never change; to change them, make another.
 #[derive(SimpleObject)]

@@ -93,21 +93,19 @@ impl TransferQuery {
         #[graphql(desc = "The `nextCursor` of the page before.")] after: Option<String>,
     ) -> Result<Option<ExportPage>> {
         let exporter = ctx.permit::<Exporter>()?;
-        let agent = match (agent_id, agent_name) {
-            (Some(_), Some(_)) => {
-                return Err(
-                    Code::BadInput.error("agentName: give either agentId or agentName, not both")
-                );
-            }
-            (None, Some(name)) => Some(exporter.agent_to_export(&name).await?),
-            (id, None) => scalars::optional_uuid("agentId", id)?,
-        };
+        if agent_id.is_some() && agent_name.is_some() {
+            return Err(
+                Code::BadInput.error("agentName: give either agentId or agentName, not both")
+            );
+        }
         let subject = Subject {
-            agent,
+            agent: scalars::optional_uuid("agentId", agent_id)?,
             actor: scalars::actor("actorId", actor_id)?,
         };
         let window = Window::parse(first.or(Some(MAX_ITEMS as i32)), after, None, None)?;
-        let page = exporter.export(&subject, &window).await?;
+        let page = exporter
+            .export(subject, agent_name.as_deref(), &window)
+            .await?;
         Ok(Some(ExportPage {
             records: page.records.into_iter().map(Json).collect(),
             withheld: page.withheld,

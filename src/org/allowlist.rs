@@ -5,8 +5,9 @@ use serde_json::json;
 use super::save_settings;
 use crate::audit::Entry;
 use crate::error::{Code, Result};
+use crate::networks::Networks;
 use crate::org::{AllowlistReader, OrgManager};
-use crate::tenant::{Networks, TenantCtx};
+use crate::tenant::TenantCtx;
 
 /// Replaces the org's list. An empty one allows every address.
 pub async fn set(tenant: &TenantCtx, networks: &Networks) -> Result<()> {

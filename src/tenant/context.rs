@@ -11,7 +11,8 @@ use std::{
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::{Networks, OPERATORS, OrgCache, Peer, Scopes, Stores, Tx, WriteTx, db::hook::Mode};
+use super::{OPERATORS, OrgCache, Peer, Scopes, Stores, Tx, WriteTx, db::hook::Mode};
+use crate::networks::Networks;
 use crate::{
     check,
     error::{Code, Error, Result},

@@ -10,8 +10,10 @@ mod db;
 mod fingerprint;
 mod limits;
 mod org_secret;
+pub mod secret_check;
 mod secrets;
 mod settings;
+mod urls;
 
 use std::sync::Arc;
 
@@ -21,18 +23,16 @@ pub use self::{
     auth::{
         api_key::{ApiKey, HashedKey, KeyHash},
         credentials::Denied,
-        networks::Networks,
         peer::Peer,
         reach::Reach,
         scope::{OPERATORS, Scope, Scopes},
     },
-    cache::{OrgCache, redis::redis_client},
+    cache::OrgCache,
     context::{ActorId, Binding, TenantCtx},
     db::{
         columns::Columns,
         inspect::Deployment,
         keyset::{Order, Position},
-        pool::connect_options,
         protection,
         sql::Sql,
         tx::{Tx, WriteTx},
@@ -42,6 +42,7 @@ pub use self::{
     org_secret::Purpose,
     secrets::{SecretKeys, random_bytes},
     settings::{AccessSettings, OrgSettings, parse_region},
+    urls::{connect_options, redis_client},
 };
 use self::{
     auth::{credentials::Verifier, last_use::Uses, token::Tokens},

@@ -42,7 +42,7 @@ impl Tx {
 }
 
 /// Ties a wrapped secret to its row, so that it cannot be moved to another org or use.
-fn label(org: Uuid, purpose: &str) -> String {
+pub(super) fn label(org: Uuid, purpose: &str) -> String {
     format!("secret for {purpose} of org {org}")
 }
 

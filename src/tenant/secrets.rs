@@ -76,6 +76,14 @@ impl SecretKeys {
 
     /// As [`Self::unwrap`], with that key's place in the list.
     pub(super) fn open(&self, purpose: &str, wrapped: &[u8]) -> Result<(usize, Vec<u8>)> {
+        self.try_open(purpose, wrapped).ok_or_else(|| Error::internal(format_args!("no key in MEMWARD_SECRET_KEYS opens the {purpose}; put the older key back in the list")))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn try_open(&self, purpose: &str, wrapped: &[u8]) -> Option<(usize, Vec<u8>)> {
         let open = |(at, key): (usize, &Key)| {
             let (nonce, sealed) = wrapped.split_first_chunk::<NONCE_LEN>()?;
             let mut sealed = sealed.to_vec();
@@ -86,9 +94,7 @@ impl SecretKeys {
             );
             plain.ok().map(|plain| (at, plain.to_vec()))
         };
-        self.0.iter().enumerate().find_map(open).ok_or_else(|| {
-            Error::internal(format_args!("no key in MEMWARD_SECRET_KEYS opens the {purpose}; put the older key back in the list"))
-        })
+        self.0.iter().enumerate().find_map(open)
     }
 }
 

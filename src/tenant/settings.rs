@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeyHash, Networks, Rates, TenantCtx};
+use super::{KeyHash, Rates, TenantCtx};
+use crate::networks::Networks;
 use crate::{
     error::{Code, Result},
     pii::Policy,

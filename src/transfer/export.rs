@@ -7,11 +7,13 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::json;
 use uuid::Uuid;
 
 use super::links::Link;
 use super::record::Record;
 use crate::agents::{self, Agent};
+use crate::audit;
 use crate::entity::hint::MEMORIES_OF_AGENT;
 use crate::error::{Code, Result};
 use crate::memory::read::hydrate;
@@ -19,6 +21,7 @@ use crate::memory::row::{COLUMNS, Row};
 use crate::memory::{Memory, Status};
 use crate::page::{self, Window};
 use crate::pii::{Categories, Policy, SECOND_TIER, Screened};
+use crate::request::require_agent;
 use crate::tenant::{ActorId, Scope, Sql};
 use crate::transfer::Exporter;
 
@@ -92,33 +95,67 @@ impl Subject {
 }
 
 impl Exporter {
-    /// The id of an agent, for callers whose scopes let them export but not list agents.
-    pub async fn agent_to_export(&self, name: &str) -> Result<Uuid> {
-        let agent = agents::named(self.snapshot.tx(), "agentName", name).await?;
-        agent.map(|agent| agent.id).ok_or_else(|| {
-            Code::AgentNotAuthorized
-                .error("agentName: no such agent is available to this credential")
-        })
+    /// Checks whose memories are wanted, and commits the page's audit entry before any of it is read.
+    /// The agent may be given by name, since the scope to export does not list agents.
+    async fn begin_page(
+        &self,
+        mut subject: Subject,
+        agent_name: Option<&str>,
+        is_first: bool,
+    ) -> Result<Subject> {
+        let (tx, actor) = (
+            self.caller.tenant.write(),
+            subject.actor.as_ref().map(ActorId::as_str),
+        );
+        // An empty export would tell the person who asked that nothing is stored about them.
+        if self
+            .caller
+            .tenant
+            .actor_id()
+            .zip(actor)
+            .is_some_and(|(own, named)| own != named)
+        {
+            return Err(Code::Forbidden.error("actorId: this caller is bound to another actor"));
+        }
+        if let Some(name) = agent_name {
+            let unknown = || {
+                Code::AgentNotAuthorized
+                    .error("agentName: no such agent is available to this credential")
+            };
+            subject.agent = Some(
+                agents::named(&tx, "agentName", name)
+                    .await?
+                    .ok_or_else(unknown)?
+                    .id,
+            );
+        }
+        require_agent(&tx, subject.agent).await?;
+        // Naming someone who has been erased would store their id again.
+        let known = tx.sql("SELECT true FROM memories WHERE org_id = $1 AND actor_id = $2 LIMIT 1");
+        let is_known = known.bind(actor).value::<bool>().await?.is_some();
+        let entry = audit::Entry::new("memory.export")
+            .agent(subject.agent)
+            .actor(actor.filter(|_| is_known));
+        entry
+            .detail(json!({"firstPage": is_first, "oneActor": actor.is_some()}))
+            .record(&tx)
+            .await?;
+        tx.commit().await.map(|()| subject)
     }
 
     /// The next page of the subject's records.
     pub async fn export(
         &self,
-        subject: &Subject,
+        subject: Subject,
+        agent_name: Option<&str>,
         window: &Window<ExportPosition>,
     ) -> Result<Exported> {
         let (own, size) = (self.caller.tenant.actor_id(), window.size);
         if size == 0 {
             return Err(Code::BadInput.error("first: must be at least 1"));
         }
-        // An empty export would tell the person who asked that nothing is stored about them.
-        if own
-            .zip(subject.actor.as_ref())
-            .is_some_and(|(own, named)| own != named.as_str())
-        {
-            return Err(Code::Forbidden.error("actorId: this caller is bound to another actor"));
-        }
-        agents::reach(&self.snapshot, subject.agent).await?;
+        let begun = self.begin_page(subject, agent_name, window.after.is_none());
+        let subject = &self.snapshot.in_own_transaction(begun).await?;
         let start = if own.is_some() || subject.actor.is_some() {
             ExportPosition::Memories(None)
         } else {

@@ -5,6 +5,7 @@ use memward::audit::{Entry, merkle};
 use sqlx::AssertSqlSafe;
 use tokio_util::sync::CancellationToken;
 
+use crate::support::Options;
 use crate::support::{App, Client, Value, column, eventually, json, memward, text, vector};
 
 const CHECKPOINT: &str = "{ auditCheckpoint { orgId size at root chain publicKey signature } }";
@@ -346,4 +347,26 @@ async fn parallel_writers_neither_queue_nor_raise_a_false_alarm() {
             + replica.gateway.services.metrics.job_failures.get(),
         0
     );
+}
+
+#[tokio::test]
+async fn each_page_of_an_export_is_logged_and_an_unknown_user_is_not_stored() {
+    let app = App::with(Options {
+        pool_size: Some(1),
+        ..Options::default()
+    })
+    .await;
+    let (org, agent) = app.org_with_agent().await;
+    org.acting_for("ana").remember(&agent, "hers").await;
+    let both = r#"{ a: export(actorId: "ana", agentName: "agent") { records } b: export(actorId: "erased@example.com") { records } }"#;
+    org.ask(both, json!({})).await;
+    let log = org
+        .ask(
+            r#"{ auditLog(filter: {action: "memory.export"}) { nodes { actorId } } }"#,
+            json!({}),
+        )
+        .await;
+    let mut actors = column(&log["auditLog"]["nodes"], "/actorId");
+    actors.sort();
+    assert_eq!(actors, ["ana", "null"]);
 }

@@ -34,7 +34,7 @@ pub fn serve(postgres: &str, redis: &str) -> Command {
     ])
 }
 
-async fn doctor(postgres: &str, redis: &str) -> (bool, String) {
+pub async fn doctor(postgres: &str, redis: &str) -> (bool, String) {
     outcome(&mut memward(&[
         "doctor",
         "--database-url",
@@ -60,7 +60,10 @@ async fn a_sound_deployment_passes_and_is_left_as_it_was() {
     for (url, warnings) in [(gateway_url, 0), (owner_url, 1), (superuser_url, 1)] {
         let (passed, said) = doctor(url, redis_url).await;
         assert!(passed && said.contains("ok    a probe"), "{said}");
-        assert_eq!(said.matches("warn  ").count(), warnings, "{said}");
+        let others = said
+            .lines()
+            .filter(|line| line.starts_with("warn") && !line.contains("pgvector"));
+        assert_eq!(others.count(), warnings, "{said}");
     }
     assert_eq!(app.value("SELECT count(*) FROM orgs").await, 1);
 }
@@ -126,7 +129,10 @@ async fn each_kind_of_damage_is_found_and_the_printed_statement_mends_it() {
             "CREATE TABLE notes (org_id uuid); GRANT SELECT ON notes TO app_user",
             &["not forced on notes"],
         ),
-        (
+        ("GRANT SELECT ON memories TO pg_monitor", &["SELECT ON memories TO pg_monitor is a way in"]),
+("GRANT EXECUTE ON FUNCTION work_of_all_orgs TO PUBLIC", &["work_of_all_orgs() TO PUBLIC is a way in"]),
+("CREATE SCHEMA bi; CREATE VIEW bi.a AS SELECT content FROM memories; CREATE VIEW bi.b AS TABLE bi.a; GRANT SELECT ON bi.b TO pg_monitor", &["SELECT ON bi.b TO pg_monitor"]),
+(
             "REVOKE DELETE ON relationships FROM app_user",
             &["DELETE ON relationships TO app_user is missing"],
         ),
@@ -197,6 +203,14 @@ async fn powers_given_to_app_user_are_found() {
         ("ALTER ROLE app_user BYPASSRLS", "app_user has BYPASSRLS"),
         ("ALTER ROLE app_user SUPERUSER", "app_user has SUPERUSER"),
         (
+            "CREATE ROLE reads_all BYPASSRLS IN ROLE pg_read_all_data",
+            "BYPASSRLS with pg_read_all_data or pg_write_all_data for reads_all is a way in that is not memward's",
+        ),
+        (
+            "CREATE ROLE analyst IN ROLE owner",
+            "membership of the owner for analyst is a way in that is not memward's",
+        ),
+        (
             "GRANT pg_read_all_data TO app_user",
             "app_user is a member of pg_read_all_data",
         ),
@@ -256,7 +270,7 @@ async fn a_store_that_is_not_ready_is_reported_with_what_to_do() {
     finds(
         &as_user(gateway_url, &login),
         redis_url,
-        &[&format!("GRANT app_user TO {login}")],
+        &[&format!("{login} cannot become app_user")],
     )
     .await;
     app.sql("DELETE FROM _sqlx_migrations WHERE version = 2; UPDATE pg_extension SET extversion = '0.7.4' WHERE extname = 'vector'").await;

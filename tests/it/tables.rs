@@ -44,7 +44,7 @@ async fn each_table_has_an_entity_that_reads_its_rows() {
         break_glass_request erasure memory memory_revision memory_term
         relationship escalation memory_vote idempotency_record memory_event
         memory_tally vector_move reprocessing audit_entry audit_pseudonym
-        audit_queue audit_seal audit_checkpoint embedding_model expected_protection
+        audit_queue audit_seal audit_checkpoint embedding_model expected_protection secret_check
     );
     tables.sort_unstable();
     let all = r#"SELECT array_agg(tablename::text ORDER BY tablename::text COLLATE "C") FROM pg_tables

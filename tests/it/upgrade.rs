@@ -1,12 +1,13 @@
 //! What a released version stored opens whole in this one. `tests/releases` has the recordings.
 
+use memward::admin::Logins;
 use memward::{admin::migrate, migrations};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::support::*;
 
 /// The recorded rows, in a database that the release's own migrations have set up.
-async fn database_of(recording: &Value) -> Database {
+pub async fn database_of(recording: &Value) -> Database {
     let database = Database::empty().await;
     let mut superuser = PgConnection::connect(&database.superuser_url)
         .await
@@ -62,7 +63,7 @@ pub async fn upgraded() -> (App, Value) {
     let recording: Value = serde_json::from_str(include_str!("../releases/v1.json")).unwrap();
     let database = database_of(&recording).await;
     let (owner, gateway) = (&database.owner_url, &database.gateway_url);
-    migrate(owner, Some(gateway), embedder().await.model())
+    migrate(owner, &Logins::of(gateway), embedder().await.model())
         .await
         .unwrap();
     let options = Options {
@@ -82,8 +83,14 @@ async fn a_database_of_the_first_release_answers_as_it_did() {
         assert_eq!(app.value(pending).await, unfinished);
         for exchange in recording["exchanges"].as_array().unwrap() {
             let client = app.client(Uuid::nil(), &text(&exchange["key"]));
-            let query = text(&exchange["query"]);
-            let answer = client.send(&query, exchange["variables"].clone()).await;
+            // The changelog's upgrade step for an unbound caller that means everybody.
+            let query =
+                text(&exchange["query"]).replace("hotMemories(", "hotMemories(allActors: true, ");
+            let mut variables = exchange["variables"].clone();
+            if query.contains("search(") {
+                variables["input"]["allActors"] = true.into();
+            }
+            let answer = client.send(&query, variables).await;
             match exchange["code"].as_str() {
                 Some(code) => assert_eq!(answer.code(), code, "{query}"),
                 None => {
@@ -105,7 +112,12 @@ async fn migrate_says_that_a_database_is_newer_than_it() {
     let app = App::start().await;
     app.sql("INSERT INTO _sqlx_migrations VALUES (9000, 'later', now(), true, '', 0)")
         .await;
-    let refusal = migrate(&app.database.owner_url, None, embedder().await.model()).await;
+    let refusal = migrate(
+        &app.database.owner_url,
+        &Logins::default(),
+        embedder().await.model(),
+    )
+    .await;
     assert_eq!(
         format!("{:#}", refusal.unwrap_err()),
         "this database is newer than this memward: it has migration 9000. Use a later memward"

@@ -5,7 +5,9 @@
 
 mod request;
 
+use super::operators;
 use chrono::{TimeDelta, Utc};
+use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, QueryFilter, Set};
 use serde_json::json;
 use uuid::Uuid;
@@ -133,7 +135,7 @@ impl BreakGlassApprover {
             .caller
             .tenant
             .person()
-            .is_none_or(|person| person == request.requested_by)
+            .is_none_or(|person| operators::is_same_person(person, &request.requested_by))
         {
             return Err(
                 Code::Forbidden.error("id: a request must be approved by a different person")
@@ -163,21 +165,33 @@ impl BreakGlassParty {
     /// Withdraws or declines a request, and ends its key if it has one. It can be repeated.
     pub async fn revoke(&self, id: Uuid) -> Result<Request> {
         load(&self.caller.tenant, id).await?;
-        let person = self.caller.tenant.person().into();
-        let request = advance(
-            &self.caller.tenant,
-            id,
-            "breakglass.revoke",
-            Column::RevokedBy,
-            person,
-        )
-        .await?;
-        let tx = self.caller.tenant.visit(request.target, Some(id))?.write();
-        keys::end(&tx, api_key::Column::Id.eq(id).into()).await?;
-        Entry::new("breakglass.revoke").record(&tx).await?;
-        tx.commit().await?;
-        Ok(request)
+        revoke(&self.caller.tenant, id).await
     }
+}
+
+async fn revoke(operator: &TenantCtx, id: Uuid) -> Result<Request> {
+    let person = operator.person().unwrap_or("the command line").into();
+    let request = advance(operator, id, "breakglass.revoke", Column::RevokedBy, person).await?;
+    let tx = operator.visit(request.target, Some(id))?.write();
+    keys::end(&tx, api_key::Column::Id.eq(id).into()).await?;
+    Entry::new("breakglass.revoke").record(&tx).await?;
+    tx.commit().await?;
+    Ok(request)
+}
+
+/// Ends the grants that these operators' keys have redeemed. It can be repeated.
+pub(super) async fn revoke_redeemed_with(operator: &TenantCtx, keys: Vec<Uuid>) -> Result<()> {
+    let tx = operator.read();
+    let running = tx
+        .find(Entity)
+        .filter(Column::RedeemedWith.eq_any(keys))
+        .filter(Column::ExpiresAt.gt(Utc::now()));
+    let running = running.all(&tx).await?;
+    drop(tx);
+    for request in running {
+        revoke(operator, request.id).await?;
+    }
+    Ok(())
 }
 
 /// Commits an entry for an operation under a grant, before any of that operation runs.
@@ -220,6 +234,9 @@ async fn advance(
         update = update
             .filter(column.is_null())
             .filter(Column::RevokedBy.is_null());
+    }
+    if matches!(column, Column::ExpiresAt) {
+        update = update.col_expr(Column::RedeemedWith, Expr::value(operator.key_id()));
     }
     let request = update.exec_with_returning(&tx).await?.pop();
     let request =

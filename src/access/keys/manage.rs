@@ -7,11 +7,13 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Issued, Key, NewKey, Origin, insert, mint};
+use crate::access::break_glass;
 use crate::access::{KeyManager, KeyReader};
 use crate::audit::Entry;
 use crate::entity::api_key::{Column, Entity};
 use crate::error::{Code, Result};
 use crate::page::{Page, Window};
+use crate::tenant::OPERATORS;
 use crate::tenant::{ActorId, Binding, Order, Reach, Scopes, TenantCtx, Tx, WriteTx};
 
 /// How long a rotated key goes on working, unless the caller says.
@@ -135,8 +137,9 @@ pub async fn rotate(tenant: &TenantCtx, id: Uuid, grace_seconds: i32) -> Result<
 /// Ends a key and its tokens, and with `descendants` every key made by it or by one of those,
 /// whoever has rotated them since. Returns the keys that this call revoked.
 pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<Vec<Uuid>> {
-    // Alone, so that no key of the family is making another meanwhile.
-    let tx = if descendants {
+    let is_operator = tenant.org_id() == OPERATORS;
+    // Alone, so that no key of the family is making another, or redeeming a grant, meanwhile.
+    let tx = if descendants || is_operator {
         tenant.write_alone()
     } else {
         tenant.write()
@@ -151,7 +154,11 @@ pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<V
          SELECT member FROM family",
     );
     let family: Vec<Uuid> = family.bind(id).bind(descendants).values().await?;
-    let revoked = end(&tx, no_wider(&tx).await?.add(Column::Id.eq_any(family))).await?;
+    let revoked = end(
+        &tx,
+        no_wider(&tx).await?.add(Column::Id.eq_any(family.clone())),
+    )
+    .await?;
     if !revoked.is_empty() {
         Entry::new("key.revoke")
             .subjects(revoked.clone())
@@ -159,6 +166,9 @@ pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<V
             .await?;
     }
     tx.commit().await?;
+    if is_operator {
+        break_glass::revoke_redeemed_with(tenant, family).await?;
+    }
     Ok(revoked)
 }
 

@@ -1,5 +1,7 @@
 //! The checks on Postgres, each of which relies on those before it.
 
+use super::exposure;
+use crate::tenant::{SecretKeys, secret_check};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,12 +13,18 @@ use crate::{
     tenant::{connect_options, protection},
 };
 
-pub(super) async fn check(url: &str, report: &mut Report) -> anyhow::Result<()> {
+pub(super) async fn check(
+    url: &str,
+    keys: Option<&SecretKeys>,
+    report: &mut Report,
+) -> anyhow::Result<()> {
     let options = connect_options(url)?;
     let mut connection = tokio::time::timeout(Duration::from_secs(10), options.connect())
         .await
         .context("no answer")??;
     versions(&mut connection, report).await?;
+    exposure::transport(&options, report);
+    exposure::logging(&mut connection, report).await?;
     if !login(&mut connection, report).await? {
         return Ok(());
     }
@@ -37,15 +45,26 @@ pub(super) async fn check(url: &str, report: &mut Report) -> anyhow::Result<()> 
     }
     report.pass("every migration is applied");
     let flaws = protection::examine(&mut tx).await?;
+    let logins = sqlx::query_scalar("SELECT array_to_string(gateway_logins(), ', ')");
+    let logins: String = logins.fetch_one(&mut *tx).await?;
+    if let Some(keys) = keys {
+        match secret_check::verify(&mut tx, keys).await {
+            Ok(_) => report.pass("the secret keys are this database's"),
+            Err(error) => report.fail(&error.to_string(), "set MEMWARD_SECRET_KEYS"),
+        }
+    }
     tx.rollback().await?;
     if flaws.is_empty() {
+        report.pass(&format!(
+            "beside the owner, only these logins reach the data: {logins}"
+        ));
         report.pass("app_user has no more and no fewer rights than it needs");
         report.pass(
             "every tenant table has forced row-level security, and its policies and triggers",
         );
     }
     for flaw in flaws {
-        report.fail(&flaw.problem, &format!("{};", flaw.mend));
+        report.flaw(&flaw);
     }
 
     let breaches = protection::probe(&mut connection)
@@ -61,8 +80,8 @@ pub(super) async fn check(url: &str, report: &mut Report) -> anyhow::Result<()> 
 }
 
 async fn versions(connection: &mut PgConnection, report: &mut Report) -> sqlx::Result<()> {
-    let (major, vector, is_recent): (i32, Option<String>, Option<bool>) = sqlx::query_as(
-        "SELECT current_setting('server_version_num')::int / 10000, extversion, string_to_array(extversion, '.')::int[] >= '{0,8}'
+    let (major, vector, parts): (i32, Option<String>, Option<Vec<i32>>) = sqlx::query_as(
+        "SELECT current_setting('server_version_num')::int / 10000, extversion, string_to_array(extversion, '.')::int[]
          FROM (SELECT) one LEFT JOIN pg_extension ON extname = 'vector'",
     ).fetch_one(connection).await?;
     if major < 16 {
@@ -73,9 +92,9 @@ async fn versions(connection: &mut PgConnection, report: &mut Report) -> sqlx::R
     } else {
         report.pass(&format!("Postgres {major}"));
     }
-    match vector.zip(is_recent) {
-        Some((version, true)) => report.pass(&format!("pgvector {version}")),
-        Some((version, false)) => report.fail(
+    match vector.zip(parts) { Some((version, parts)) if parts >= vec![0, 8, 4] => report.pass(&format!("pgvector {version}")),
+        Some((version, parts)) if parts >= vec![0, 8] => report.warn(&format!("pgvector {version} has faults in the vacuum of HNSW indexes, which large agents use"), "install 0.8.4 or later, and run `ALTER EXTENSION vector UPDATE`"),
+Some((version, _)) => report.fail(
             &format!("pgvector {version} is too old"),
             "install 0.8 or later, and run `ALTER EXTENSION vector UPDATE`",
         ),
@@ -89,32 +108,14 @@ async fn versions(connection: &mut PgConnection, report: &mut Report) -> sqlx::R
 
 /// Returns whether the checks can go on as `app_user`.
 async fn login(connection: &mut PgConnection, report: &mut Report) -> sqlx::Result<bool> {
-    let (login, is_set_up, can_become, is_privileged): (String, bool, Option<bool>, bool) = sqlx::query_as(
-        "SELECT quote_ident(rolname), to_regclass('memories') IS NOT NULL, pg_has_role(to_regrole('app_user')::oid, 'SET'),
-                rolsuper OR rolbypassrls OR EXISTS (
-                    SELECT FROM pg_class WHERE oid = to_regclass('memories') AND pg_has_role(relowner, 'MEMBER'))
-         FROM pg_roles WHERE rolname = session_user",
-    ).fetch_one(connection).await?;
-    if !is_set_up {
-        report.fail("this database has not been set up", "run `memward migrate`");
+    if let Some(flaw) = protection::obstacle(connection).await? {
+        report.flaw(&flaw);
         return Ok(false);
     }
-    if can_become != Some(true) {
-        report.fail(
-            &format!("the login {login} cannot become app_user"),
-            &format!("GRANT app_user TO {login} WITH INHERIT FALSE, SET TRUE;"),
-        );
-        return Ok(false);
-    }
-    if is_privileged {
-        report.warn(
-            &format!("the login {login} could bypass row-level security"),
-            "give the gateway a login of its own: name a new one in MEMWARD_DATABASE_URL, and run `memward migrate`",
-        );
+    if protection::is_privileged(connection).await? {
+        report.warn("the login could bypass row-level security", "give the gateway a login of its own: name a new one in MEMWARD_DATABASE_URL, and run `memward migrate`");
     } else {
-        report.pass(&format!(
-            "the login {login} can become app_user, and cannot bypass row-level security"
-        ));
+        report.pass("the login can become app_user, and cannot bypass row-level security");
     }
     Ok(true)
 }

@@ -12,10 +12,13 @@ use uuid::Uuid;
 use self::rows::{Done, TABLES};
 use crate::embed::{Embedder, ModelInfo};
 use crate::migrations;
+use crate::tenant::{Tenancy, TenancySettings};
 
 /// The sole right to change the database's model, until it is dropped.
 pub struct Switch {
     admin: PgConnection,
+    /// For the orgs' audit logs.
+    tenancy: Tenancy,
     current: ModelInfo,
     unfinished: Option<ModelInfo>,
 }
@@ -24,8 +27,16 @@ impl Switch {
     pub async fn open(admin_url: &str) -> anyhow::Result<Self> {
         let mut admin = super::connect(admin_url).await?;
         let (current, unfinished) = take_over(&mut admin).await?;
+        let settings = TenancySettings {
+            database_url: admin_url.into(),
+            pool_size: 1,
+            redis_url: None,
+            secret_keys: Default::default(),
+            access: Default::default(),
+        };
         Ok(Self {
             admin,
+            tenancy: Tenancy::open(settings, Default::default()).await?,
             current,
             unfinished,
         })
@@ -60,7 +71,7 @@ impl Switch {
         } else {
             "embedding"
         };
-        let done = (rows::fill(admin, embedder, column).await)
+        let done = (rows::fill(admin, &self.tenancy, embedder, column).await)
             .context("stopped early with nothing lost; run the same command to go on")?;
         if is_switch {
             eprintln!("Swapping the vectors and rebuilding the indexes.");

@@ -12,6 +12,9 @@ use uuid::Uuid;
 use crate::embed::{Embedder, Embedding};
 use crate::pii::{FreeText, Guarded, Verdict};
 use crate::tenant::OrgSettings;
+use crate::{audit, tenant::Tenancy};
+use serde_json::json;
+use std::collections::HashSet;
 
 const BATCH: usize = 128;
 
@@ -68,10 +71,11 @@ impl Guarded for Stored {
 /// Fills `column`. Each batch is committed by itself.
 pub(super) async fn fill(
     admin: &mut PgConnection,
+    tenancy: &Tenancy,
     embedder: &Embedder,
     column: &str,
 ) -> anyhow::Result<Done> {
-    let mut done = Done::default();
+    let (mut done, mut told) = (Done::default(), HashSet::new());
     let progress = ProgressBar::no_length().with_style(ProgressStyle::with_template(
         "{human_pos} texts in {elapsed}",
     )?);
@@ -88,6 +92,9 @@ pub(super) async fn fill(
                     texts.push(text);
                 }
             }
+            for (org, ..) in keys.iter().filter(|(org, ..)| told.insert(*org)) {
+                tell_org(tenancy, *org, embedder).await?;
+            }
             let vectors = embedder.embed_documents(Uuid::nil(), texts.clone()).await?;
             write(admin, table, column, &keys, &texts, &vectors).await?;
             done.embedded += texts.len();
@@ -102,6 +109,17 @@ pub(super) async fn fill(
     }
     progress.finish_and_clear();
     Ok(done)
+}
+
+/// Commits an audit entry, before any of the org's text goes to the model.
+async fn tell_org(tenancy: &Tenancy, org: Uuid, embedder: &Embedder) -> crate::error::Result<()> {
+    let (tx, model) = (tenancy.system(org).write(), embedder.model());
+    let detail = json!({"model": model.name, "dimension": model.dimension});
+    audit::Entry::new("org.reembed")
+        .detail(detail)
+        .record(&tx)
+        .await?;
+    tx.commit().await
 }
 
 async fn read(

@@ -11,9 +11,10 @@ use uuid::Uuid;
 use super::hashing::{self, HashQueue};
 use crate::entity::api_key;
 use crate::error::{Code, Error, Result};
+use crate::networks::Networks;
 use crate::tenant::context::Credential;
 use crate::tenant::{
-    ActorId, ApiKey, Binding, HashedKey, Networks, Peer, Scopes, Tenancy, TenantCtx, random_bytes,
+    ActorId, ApiKey, Binding, HashedKey, Peer, Scopes, Tenancy, TenantCtx, random_bytes,
 };
 
 /// Why a credential was turned away.

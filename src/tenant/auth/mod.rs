@@ -4,7 +4,7 @@ pub(super) mod api_key;
 pub(super) mod credentials;
 pub(super) mod hashing;
 pub(super) mod last_use;
-pub(super) mod networks;
+
 pub(super) mod peer;
 pub(super) mod reach;
 pub(super) mod scope;

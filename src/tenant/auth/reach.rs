@@ -2,9 +2,10 @@
 
 use chrono::{DateTime, Utc};
 
+use crate::networks::Networks;
 use crate::{
     error::{Code, Error, Result},
-    tenant::{Binding, Networks, Scopes, Tx},
+    tenant::{Binding, Scopes, Tx},
 };
 
 /// What a credential may do, for whom, from where and until when. A limit left out is no limit.

@@ -6,45 +6,21 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use bb8_redis::RedisConnectionManager;
 use bb8_redis::bb8::{ManageConnection, Pool, QueueStrategy};
 use redis::aio::MultiplexedConnection;
-use redis::{Client, FromRedisValue, Pipeline, RedisError, TlsCertificates};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use redis::{FromRedisValue, Pipeline, RedisError};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::metrics::Metrics;
+use crate::tenant::redis_client;
 
 const CONNECTIONS: u32 = 32;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
-
-/// Reads a Redis URL. As in a Postgres URL, `?sslrootcert=FILE` names a private CA.
-pub fn redis_client(url: &str) -> anyhow::Result<Client> {
-    const INVALID: &str = "the Redis URL is not valid; it should look like redis://host:6379";
-    let parsed = url::Url::parse(url).context(INVALID)?;
-    let Some((_, path)) = parsed.query_pairs().find(|(name, _)| name == "sslrootcert") else {
-        return Client::open(url).context(INVALID);
-    };
-    ensure!(
-        parsed.scheme() == "rediss",
-        "a Redis URL with sslrootcert must start with rediss://"
-    );
-    let pem = std::fs::read(&*path).with_context(|| format!("cannot read Redis's CA {path}"))?;
-    ensure!(
-        matches!(CertificateDer::pem_slice_iter(&pem).next(), Some(Ok(_))),
-        "{path} holds no certificate in PEM form"
-    );
-    let certificates = TlsCertificates {
-        client_tls: None,
-        root_cert: Some(pem),
-    };
-    Client::build_with_tls(url, certificates).context(INVALID)
-}
 
 /// bb8-redis never finds a connection broken by itself, short of a PING before every use.
 struct Manager(RedisConnectionManager);

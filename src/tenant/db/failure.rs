@@ -12,8 +12,12 @@ pub(in crate::tenant) fn unavailable() -> Error {
 /// Whether the connection is of no further use.
 pub(in crate::tenant) fn is_fatal(error: &sqlx::Error) -> bool {
     match error.as_database_error().and_then(|error| error.code()) {
-        // Connection exceptions, shutdowns and timeouts that end the session.
-        Some(state) => state.starts_with("08") || state.starts_with("57P") || state == "25P03",
+        // Connection exceptions, shutdowns, timeouts that end the session, and a demoted primary.
+        Some(state) => {
+            state.starts_with("08")
+                || state.starts_with("57P")
+                || matches!(&*state, "25P03" | "25006")
+        }
         None => true,
     }
 }
@@ -37,12 +41,13 @@ pub(in crate::tenant) fn classify(error: &sqlx::Error) -> Error {
         "MW001" => Code::Unavailable.error(
             "the embedding model is being switched, or has been; this gateway must be restarted with the new one",
         ),
-        "23503" => Code::Conflict
+        "MW002" => { tracing::warn!("this login is no longer admitted to the database; run `memward doctor`"); unavailable() }
+"23503" => Code::Conflict
             .error("something this write refers to was deleted meanwhile; nothing was stored"),
         "23505" if reply.constraint() == Some("agents_name_key") => {
             Code::Conflict.error("name: this org already has an agent with that name")
         }
-        state if is_fatal(error) || state.starts_with("53") || state == "25006" => {
+        state if is_fatal(error) || state.starts_with("53") => {
             tracing::warn!(state, "Postgres cannot serve");
             unavailable()
         }

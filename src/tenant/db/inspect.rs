@@ -7,6 +7,7 @@ use sqlx::{Connection, Row, postgres::PgRow};
 use uuid::Uuid;
 
 use super::hook::first_exchange;
+use crate::tenant::{protection::Flaw, secret_check};
 use crate::{
     embed::ModelInfo,
     error::{Error, Result},
@@ -36,23 +37,13 @@ impl Tenancy {
             .await
             .context("cannot connect to Postgres")?;
         let mut tx = connection.begin().await?;
-        let (login, privileged_login, migrated): (String, bool, bool) = sqlx::query_as(
-            "SELECT rolname::text, rolsuper OR rolbypassrls OR EXISTS (
-                        SELECT FROM pg_class WHERE oid = to_regclass('memories') AND pg_has_role(relowner, 'MEMBER')),
-                    to_regclass('embedding_model') IS NOT NULL
-             FROM pg_roles WHERE rolname = session_user",
-        )
-        .fetch_one(&mut *tx)
-        .await?;
-        if !migrated {
-            bail!("this database has not been set up; run `memward migrate`");
+        if let Some(Flaw { problem, mend, .. }) = protection::obstacle(&mut tx).await? {
+            bail!("{problem}; {mend}");
         }
+        let privileged_login = protection::is_privileged(&mut tx).await?;
         sqlx::raw_sql("SET LOCAL ROLE app_user")
             .execute(&mut *tx)
-            .await
-            .with_context(|| {
-                format!("the login cannot become app_user; run `GRANT app_user TO \"{login}\"`")
-            })?;
+            .await?;
         let migrations = sqlx::query_as(
             "SELECT version, checksum FROM _sqlx_migrations WHERE success ORDER BY 1",
         )
@@ -75,6 +66,21 @@ impl Tenancy {
             model,
             next_model,
         })
+    }
+
+    /// Fails if this process has secret keys, and they are not the database's.
+    pub async fn check_secret_keys(&self) -> anyhow::Result<()> {
+        if self.0.secret_keys.is_empty() {
+            return Ok(());
+        }
+        let mut connection = self.0.pool.connect().await?;
+        let mut tx = connection.begin().await?;
+        sqlx::raw_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL ROLE app_user")
+            .execute(&mut *tx)
+            .await?;
+        secret_check::claim(&mut tx, &self.0.secret_keys).await?;
+        tx.commit().await?;
+        Ok(connection.close().await?)
     }
 
     /// Fails if a tenant table is unprotected, and warns of lesser damage.
@@ -104,7 +110,7 @@ impl Tenancy {
         Ok(())
     }
 
-    /// Whether Postgres answers, and still records this process's model.
+    /// Whether Postgres answers, is the primary, and still records this process's model.
     pub async fn ping(&self) -> Result<()> {
         let question = format!("SELECT FROM {}", super::hook::model_check(&self.0, false));
         self.ask(&question).await.map(drop)

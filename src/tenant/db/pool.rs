@@ -4,7 +4,6 @@
 //! is down. Here a connection comes back only after its transaction is known to have ended.
 
 use std::{
-    str::FromStr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -12,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use parking_lot::Mutex;
 use sqlx::{ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions};
 use tokio::{
@@ -33,21 +32,6 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Cached plans live as long as their connection, and a young database's plans age quickly.
 const MAX_AGE: Duration = Duration::from_secs(600);
-
-/// Reads a Postgres URL, without ever repeating its password in an error.
-pub fn connect_options(url: &str) -> anyhow::Result<PgConnectOptions> {
-    ensure!(
-        url.starts_with("postgres://") || url.starts_with("postgresql://"),
-        "the database URL must start with postgres://"
-    );
-    let options = PgConnectOptions::from_str(url).context("the database URL is not valid")?;
-    // Poolers refuse start-up parameters that they do not know.
-    Ok(options
-        .application_name("memward")
-        .extra_float_digits(None)
-        .statement_cache_capacity(256)
-        .disable_statement_logging())
-}
 
 pub(in crate::tenant) struct Pool {
     options: PgConnectOptions,

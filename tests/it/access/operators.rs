@@ -363,3 +363,40 @@ async fn a_grant_is_logged_on_a_socket_too_and_its_end_closes_the_socket() {
         .await;
     assert_eq!(socket.next().await["closed"], 4403);
 }
+
+#[tokio::test]
+async fn a_grant_needs_another_person_and_ends_with_the_key_that_redeemed_it() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let asker = app
+        .operator("Ana Lee", &["memory:admin:cross_tenant"])
+        .await;
+    let ask = r#"mutation($org: ID!) { requestBreakGlass(input: {orgId: $org, scopes: ["memory:read"], reason: "why"}) { id } }"#;
+    let id = asker.ask(ask, json!({"org": org.org})).await["requestBreakGlass"].clone();
+    let approve = "mutation($id: ID!) { approveBreakGlass(id: $id) { id } }";
+    app.operator("AnaLee", &["breakglass:approve"])
+        .await
+        .send(approve, id.clone())
+        .await
+        .fails("FORBIDDEN", "different person");
+    app.operator("Bo", &["breakglass:approve"])
+        .await
+        .ask(approve, id.clone())
+        .await;
+    let redeemed = asker
+        .ask(
+            "mutation($id: ID!) { redeemBreakGlass(id: $id) { secret } }",
+            id,
+        )
+        .await;
+    let (grant, read) = (
+        app.client(org.org, &text(&redeemed["redeemBreakGlass"]["secret"])),
+        "{ stats { memoryCount } }",
+    );
+    grant.ask(read, json!({})).await;
+    let key = memward::tenant::ApiKey::parse(&asker.key).unwrap().id;
+    memward::access::keys::revoke(&app.gateway.tenancy.system(asker.org), key, false)
+        .await
+        .unwrap();
+    assert_eq!(grant.send(read, json!({})).await.code(), "UNAUTHENTICATED");
+}

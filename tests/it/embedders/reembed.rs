@@ -80,6 +80,8 @@ async fn a_switch_that_stops_goes_on_where_it_was_and_loses_nothing() {
     let sized = "SELECT count(*) FROM (SELECT embedding FROM memories UNION ALL SELECT embedding FROM memory_revisions) v
         WHERE vector_dims(embedding) = 32";
     assert_eq!(app.value(sized).await, 202);
+    let told = "SELECT count(*) FROM audit_entries WHERE action = 'org.reembed' AND detail LIKE '%letters%'";
+    assert_eq!(app.value(told).await, 2, "one for each run");
     assert!(
         refusal_to_start(&app, embedder().await)
             .await

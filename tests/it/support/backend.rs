@@ -1,5 +1,6 @@
 //! One Postgres and one Redis for the whole test run, and a database for each test.
 
+use memward::admin::Logins;
 use std::{
     any::Any,
     path::PathBuf,
@@ -96,7 +97,8 @@ async fn start() -> Backend {
         embedder().await.model().clone(),
     );
     // The migration's future is not provably `Send`, so it gets a thread.
-    let migrating = move || RUNTIME.block_on(migrate(&owner_url, Some(&gateway_url), &model));
+    let migrating =
+        move || RUNTIME.block_on(migrate(&owner_url, &Logins::of(&gateway_url), &model));
     tokio::task::spawn_blocking(migrating)
         .await
         .unwrap()

@@ -1,9 +1,13 @@
 //! What the catalogue says now, and what it said when the migrations had just run.
 
+use sqlx::AssertSqlSafe;
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use regex::Regex;
 use sqlx::PgConnection;
+
+/// The kind of a fact about another role's access. Its statement is the one that ends it.
+pub(super) const WAY_IN: &str = "way in";
 
 /// Statements, by the kind, table and name of what they make.
 pub struct Facts(pub(super) BTreeMap<(String, String, String), String>);
@@ -33,6 +37,11 @@ impl Facts {
         .await
     }
 
+    pub(super) fn has_function(&self, signature: &str) -> bool {
+        self.0
+            .contains_key(&("function".into(), String::new(), signature.into()))
+    }
+
     async fn read(tx: &mut PgConnection, query: &'static str) -> sqlx::Result<Self> {
         let rows: Vec<(String, String, String, String)> =
             sqlx::query_as(query).fetch_all(tx).await?;
@@ -44,10 +53,19 @@ impl Facts {
     }
 
     /// Records what has changed since these facts were read, in the migrations' own transaction.
-    /// The rest of the record stays, so that migrating never approves of an earlier tampering.
+    /// The rest of the record stays, so that migrating never approves of an earlier tampering. What
+    /// the database's default privileges have given other roles on the new objects is taken back.
     pub async fn record_changes(self, tx: &mut PgConnection) -> sqlx::Result<()> {
-        let after = Self::current(tx).await?;
-        for (kind, table, name) in self.0.keys().filter(|key| !after.0.contains_key(key)) {
+        let mut after = Self::current(tx).await?;
+        // Roles are the cluster's, and no migration changes them.
+        after
+            .0
+            .retain(|(kind, table, _), _| kind != WAY_IN || !table.is_empty());
+        for (kind, table, name) in self
+            .0
+            .keys()
+            .filter(|key| key.0 != WAY_IN && !after.0.contains_key(key))
+        {
             sqlx::query(
                 "DELETE FROM expected_protection WHERE (kind, relation, name) = ($1, $2, $3)",
             )
@@ -58,7 +76,14 @@ impl Facts {
             .await?;
         }
         for (key @ (kind, table, name), sql) in &after.0 {
-            if self.0.get(key) != Some(sql) {
+            if self.0.get(key) == Some(sql) {
+                continue;
+            }
+            if kind == WAY_IN {
+                sqlx::raw_sql(AssertSqlSafe(sql.as_str()))
+                    .execute(&mut *tx)
+                    .await?;
+            } else {
                 sqlx::query("INSERT INTO expected_protection VALUES ($1, $2, $3, $4) ON CONFLICT (kind, relation, name) DO UPDATE SET definition = $4")
                     .bind(kind).bind(table).bind(name).bind(sql).execute(&mut *tx).await?;
             }

@@ -1,11 +1,16 @@
 //! Checks that the database still keeps tenants apart the way the migrations set it up to.
 
 mod facts;
+mod login;
 mod probe;
 
 use sqlx::PgConnection;
 
-pub use self::{facts::Facts, probe::probe};
+pub use self::{
+    facts::Facts,
+    login::{is_privileged, obstacle},
+    probe::probe,
+};
 use crate::tenant::protection::facts::essence;
 
 /// Something that is wrong, and what puts it right.
@@ -73,6 +78,17 @@ pub async fn examine(tx: &mut PgConnection) -> sqlx::Result<Vec<Flaw>> {
         .map(|(problem, mend)| Flaw::exposing(problem, mend))
         .collect();
 
+    // Whoever next makes a role of that name would be let in.
+    let gone = sqlx::query_scalar(
+        "SELECT quote_ident(login) FROM unnest(gateway_logins()) login WHERE to_regrole(quote_ident(login)) IS NULL",
+    );
+    let gone: Vec<String> = gone.fetch_all(&mut *tx).await?;
+    flaws.extend(gone.iter().map(|login| Flaw {
+        problem: format!("the admitted login {login} no longer exists"),
+        mend: "run `memward migrate`".into(),
+        exposes: false,
+    }));
+
     let tables = tenant_tables(tx).await?;
     let database_owner: String = sqlx::query_scalar(
         "SELECT relowner::regrole::text FROM pg_class WHERE oid = 'expected_protection'::regclass",
@@ -110,6 +126,8 @@ fn lost(expected: &Facts, current: &Facts, tables: &[Table], usual_owner: &str) 
     let mut flaws = Vec::new();
     for (key @ (kind, table, name), sql) in &expected.0 {
         let state = match current.0.get(key) {
+            // These are the ways in that an operator has approved, and need not exist.
+            _ if kind == facts::WAY_IN => continue,
             Some(found) if essence(found) == essence(sql) => continue,
             Some(_) => "has been altered",
             None if kind == "trigger" => "is missing or disabled",
@@ -139,22 +157,32 @@ fn lost(expected: &Facts, current: &Facts, tables: &[Table], usual_owner: &str) 
     flaws
 }
 
-/// Policies and grants that no migration made. An operator's own triggers and functions are fine.
+/// Policies, grants and other ways in that no migration made. An operator's own triggers and functions are fine.
 fn added(expected: &Facts, current: &Facts, tables: &[Table]) -> Vec<Flaw> {
-    let extra = current.0.keys().filter(|key| !expected.0.contains_key(key));
-    let flaw = |(kind, table, name): &(String, String, String)| match kind.as_str() {
-        "policy" if tables.iter().any(|found| found.name == *table) => Some(Flaw::exposing(
-            format!("policy {name} on {table} is not one of memward's"),
-            format!("DROP POLICY {name} ON {table}"),
-        )),
-        "grant" => {
-            let (what, who) = name.rsplit_once(" TO ")?;
-            Some(Flaw::exposing(
-                format!("grant {name} is not one of memward's"),
-                format!("REVOKE {what} FROM {who}"),
-            ))
-        }
-        _ => None,
-    };
+    let extra = current
+        .0
+        .iter()
+        .filter(|(key, _)| !expected.0.contains_key(key));
+    let flaw =
+        |((kind, table, name), sql): (&(String, String, String), &String)| match kind.as_str() {
+            facts::WAY_IN if !table.ends_with(')') || expected.has_function(table) => {
+                Some(Flaw::exposing(
+                    format!("{name} is a way in that is not memward's"),
+                    sql.clone(),
+                ))
+            }
+            "policy" if tables.iter().any(|found| found.name == *table) => Some(Flaw::exposing(
+                format!("policy {name} on {table} is not one of memward's"),
+                format!("DROP POLICY {name} ON {table}"),
+            )),
+            "grant" => {
+                let (what, who) = name.rsplit_once(" TO ")?;
+                Some(Flaw::exposing(
+                    format!("grant {name} is not one of memward's"),
+                    format!("REVOKE {what} FROM {who}"),
+                ))
+            }
+            _ => None,
+        };
     extra.filter_map(flaw).collect()
 }

@@ -1,4 +1,4 @@
-//! Lists of the addresses that an org or a key may be used from.
+//! Lists of addresses, and telling this machine's own from others.
 
 use std::net::IpAddr;
 
@@ -70,7 +70,7 @@ impl Networks {
     }
 
     /// Refuses an address that is not on the list of `whose`.
-    pub(in crate::tenant) fn admit(&self, ip: Option<IpAddr>, whose: &str) -> Result<()> {
+    pub(crate) fn admit(&self, ip: Option<IpAddr>, whose: &str) -> Result<()> {
         if self.allows(ip) {
             return Ok(());
         }
@@ -103,4 +103,13 @@ impl From<Networks> for Vec<String> {
     fn from(networks: Networks) -> Self {
         networks.names()
     }
+}
+
+/// Whether a host's name or address, as a URL has it, is this machine's loopback.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    let name = host.trim_end_matches('.').rsplit('.').next();
+    // Linux takes the unspecified address for loopback, and servers print it as their own.
+    address.is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
+        || name.is_some_and(|name| name.eq_ignore_ascii_case("localhost"))
 }
