@@ -22,6 +22,7 @@ pub mod error;
 pub mod gateway;
 pub mod graphql;
 pub mod http;
+pub mod iso8601;
 pub mod jobs;
 pub mod memory;
 pub mod metrics;

@@ -42,11 +42,7 @@ impl MemoryQuery {
         #[graphql(desc = "Read it as it was at this time.")] as_of: Option<Time>,
     ) -> Result<Option<Memory>> {
         let (reader, id) = (ctx.permit::<Reader>()?, scalars::lookup(&id));
-        let found = match as_of {
-            Some(Time(time)) => reader.memory_as_of(id, time).await?,
-            None => reader.memory(id).await?,
-        };
-        Ok(found.map(|shown| Memory::new(ctx.view(), shown)))
+        Memory::read(ctx.view(), &reader, id, as_of).await
     }
 
     /// Memories by the time they were stored, newest first.
@@ -75,7 +71,7 @@ impl MemoryQuery {
         let page = reader
             .list(agent, &filter, &Window::parse(first, after, last, before)?)
             .await?;
-        let page = page.map(|shown| Memory::new(ctx.view(), shown));
+        let page = page.map(|shown| Memory::new(ctx.view(), shown).at(filter.as_of.map(Time)));
         Ok(Some(MemoryConnection(page, reader, agent, filter)))
     }
 

@@ -1,7 +1,9 @@
 //! The `Memory` type and its edges.
 
+use super::scalars;
 use async_graphql::{ID, InputObject, Object, SimpleObject};
 use futures::FutureExt;
+use uuid::Uuid;
 
 use super::agents::Agent;
 use super::conflicts::Conflict;
@@ -20,6 +22,8 @@ pub struct Memory {
     /// An error if the caller may know only the id.
     readable: Result<()>,
     view: View,
+    /// The past time that it was read at.
+    as_of: Option<Time>,
 }
 
 impl Memory {
@@ -28,8 +32,27 @@ impl Memory {
         Self {
             shown,
             readable: Ok(()),
+            as_of: None,
             view: view.clone(),
         }
+    }
+
+    /// A memory as it is, or as it was.
+    pub(super) async fn read(
+        view: &View,
+        reader: &Reader,
+        id: Uuid,
+        as_of: Option<Time>,
+    ) -> Result<Option<Self>> {
+        let found = match as_of {
+            Some(Time(time)) => reader.memory_as_of(id, time).await?,
+            None => reader.memory(id).await?,
+        };
+        Ok(found.map(|shown| Self::new(view, shown).at(as_of)))
+    }
+
+    pub(super) fn at(self, as_of: Option<Time>) -> Self {
+        Self { as_of, ..self }
     }
 
     /// A stored memory that a mutation touched. Without `memory:read`, only its id shows.
@@ -38,6 +61,7 @@ impl Memory {
             shown,
             readable: view.permit::<Reader>().map(drop),
             view: view.clone(),
+            as_of: None,
         }
     }
 
@@ -63,9 +87,17 @@ impl Memory {
 /// Something that an agent remembers.
 #[Object]
 impl Memory {
-    /// The same through every revision.
+    /// The same through every revision. A read with `asOf` adds `@` and that time, so that caches keep it apart from the current memory. Any argument that takes a memory's id takes that form too.
     pub(super) async fn id(&self) -> ID {
-        self.shown.id.into()
+        self.as_of.map_or_else(
+            || self.shown.id.into(),
+            |time| scalars::past_id(self.shown.id, time),
+        )
+    }
+
+    /// Its id, with no time added whenever it is read.
+    async fn memory_id(&self) -> Result<ID> {
+        Ok(self.body()?.id.into())
     }
 
     /// The agent that it belongs to.

@@ -28,11 +28,12 @@ impl NodeQuery {
         ctx: &Context<'_>,
         #[graphql(desc = "Its id.")] id: ID,
     ) -> Result<Option<Node>> {
-        let (permit, id) = (ctx.permit::<AgentReader>()?, scalars::lookup(&id));
+        let permit = ctx.permit::<AgentReader>()?;
+        let (id, as_of) = scalars::split(&id).unwrap_or_default();
         if let Ok(reader) = ctx.permit::<Reader>()
-            && let Some(shown) = reader.memory(id).await?
+            && let Some(memory) = Memory::read(ctx.view(), &reader, id, as_of).await?
         {
-            return Ok(Some(Node::Memory(Memory::new(ctx.view(), shown))));
+            return Ok(Some(Node::Memory(memory)));
         }
         Ok(permit
             .agent(id)

@@ -8,6 +8,7 @@ use async_graphql::{
 use chrono::{DateTime, Datelike, SecondsFormat, Utc};
 use uuid::Uuid;
 
+use crate::iso8601;
 use crate::{
     error::{Code, Result},
     tenant::ActorId,
@@ -20,13 +21,11 @@ fn read_time(value: &Value) -> Option<Time> {
     let Value::String(text) = value else {
         return None;
     };
-    let time = DateTime::from_timestamp_micros(
-        DateTime::parse_from_rfc3339(text).ok()?.timestamp_micros(),
-    )?;
+    let time = DateTime::from_timestamp_micros(iso8601::parse(text)?.timestamp_micros())?;
     (1..=9999).contains(&time.year()).then_some(Time(time))
 }
 
-/// A moment in RFC 3339 form, such as `2026-05-08T13:56:00Z`. Kept to the microsecond, and returned in UTC.
+/// A moment in ISO 8601 form, such as `2026-05-08T13:56:00Z`. No offset means UTC, and no time midnight. Kept to the microsecond, and returned in UTC.
 #[Scalar(name = "DateTime")]
 impl ScalarType for Time {
     fn parse(value: Value) -> InputValueResult<Self> {
@@ -103,10 +102,25 @@ impl Json {
     }
 }
 
+/// The id of a memory as it was at a past time. A cache that goes by ids must not take it for the current one.
+pub(super) fn past_id(id: Uuid, Time(time): Time) -> ID {
+    format!("{id}@{}", time.to_rfc3339_opts(SecondsFormat::AutoSi, true)).into()
+}
+
+/// What an id names, and the time in it if it is a [`past_id`].
+pub(super) fn split(id: &str) -> Option<(Uuid, Option<Time>)> {
+    let (id, time) = match id.split_once('@') {
+        Some((id, time)) => (id, Some(read_time(&time.into())?)),
+        None => (id, None),
+    };
+    Some((Uuid::try_parse(id).ok()?, time))
+}
+
 /// An id that must be well formed.
 pub(super) fn uuid(field: &str, id: &ID) -> Result<Uuid> {
-    Uuid::try_parse(id)
-        .map_err(|_| Code::BadInput.error(format!("{field}: not an id; ids are UUIDs")))
+    split(id)
+        .map(|(id, _)| id)
+        .ok_or_else(|| Code::BadInput.error(format!("{field}: not an id; ids are UUIDs")))
 }
 
 pub(super) fn optional_uuid(field: &str, id: Option<ID>) -> Result<Option<Uuid>> {
@@ -115,7 +129,7 @@ pub(super) fn optional_uuid(field: &str, id: Option<ID>) -> Result<Option<Uuid>>
 
 /// An id to look up. Text that is no UUID names nothing, just as the nil id does.
 pub(super) fn lookup(id: &ID) -> Uuid {
-    Uuid::try_parse(id).unwrap_or_default()
+    split(id).unwrap_or_default().0
 }
 
 /// An actor id that may be left out. Null is most often a missing variable in the caller's code,

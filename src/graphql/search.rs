@@ -111,10 +111,11 @@ impl SearchQuery {
             min_score: input.min_score,
             recency_weight: input.recency_weight,
         };
+        let as_of = search.filter.as_of.map(scalars::Time);
         let hits = reader.search(search).await?.into_iter();
         Ok(Some(
             hits.map(|hit| SearchHit {
-                memory: Memory::new(ctx.view(), hit.memory),
+                memory: Memory::new(ctx.view(), hit.memory).at(as_of),
                 score: hit.score,
                 explanation: hit.explanation.into(),
             })

@@ -32,6 +32,7 @@ const CACHED_DOCUMENTS: usize = 256;
 pub(super) struct Executor {
     schema: Schema,
     type_names: Arc<HashSet<String>>,
+    types: Arc<shape::Types>,
     documents: Cache<String, Arc<Checked>>,
     persisted: Persisted,
     services: Arc<Services>,
@@ -80,6 +81,7 @@ impl Executor {
         let schema = graphql::schema();
         Self {
             type_names: Arc::new(schema.names().into_iter().collect()),
+            types: Arc::new(shape::Types::of(&schema.sdl())),
             schema,
             documents: Cache::new(CACHED_DOCUMENTS),
             persisted: Persisted::default(),
@@ -222,9 +224,15 @@ impl Executor {
         if let Some(checked) = self.documents.get(query) {
             return Ok(Ok(checked));
         }
-        let (text, types) = (query.to_owned(), self.type_names.clone());
-        let parse =
-            move || Checked::parse_with_types(&text, |name| types.contains(name)).map(Arc::new);
+        let (text, names, types) = (
+            query.to_owned(),
+            self.type_names.clone(),
+            self.types.clone(),
+        );
+        let parse = move || {
+            let checked = Checked::parse_with_types(&text, |name| names.contains(name))?;
+            types.check(checked.document()).map(|()| Arc::new(checked))
+        };
         if query.len() > SMALL_DOCUMENT_BYTES {
             return Ok(tokio::task::spawn_blocking(parse).await?);
         }

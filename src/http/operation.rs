@@ -71,7 +71,7 @@ impl Operation {
         })?;
         let extracted = <GraphQLRequest>::from_request(request, &()).await;
         let request = extracted
-            .map_err(|rejection| refusal(rejection.0))?
+            .map_err(|rejection| half_a_character(&source).unwrap_or_else(|| refusal(rejection.0)))?
             .into_inner();
         Ok(Self {
             request,
@@ -79,6 +79,21 @@ impl Operation {
             transport,
         })
     }
+}
+
+/// Names the field, if the JSON fails at a surrogate that lacks its other half.
+fn half_a_character(json: &[u8]) -> Option<Error> {
+    let error = serde_path_to_error::deserialize::<_, Value>(
+        &mut serde_json::Deserializer::from_slice(json),
+    )
+    .err()?;
+    let cause = error.inner().to_string();
+    // The keys within metadata are a memory's text.
+    let path = error.path().to_string();
+    let field = path.split_inclusive("metadata").next()?;
+    let field = &field[..field.floor_char_boundary(200)];
+    (cause.contains("surrogate") || cause.contains("end of hex escape"))
+        .then(|| Code::BadInput.error(format!("{field}: {}", super::shape::HALF)))
 }
 
 /// The library's messages about types quote the value, so only those about syntax are passed on.

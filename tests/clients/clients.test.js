@@ -92,3 +92,14 @@ test("graphql-ws subscribes, and hears of a write made on the same socket", asyn
   await events.return();
   await client.dispose();
 });
+
+test("Apollo Client's default cache keeps a read of the past apart from the current memory", async () => {
+  const write = "mutation($input: RememberInput!) { remember(input: $input) { memory { id createdAt } } }";
+  const { id, createdAt } = (await ask(write, { input: { agentId, shared: true, content: "Then" } })).remember.memory;
+  await ask(`mutation($id: ID!) { updateMemory(input: { id: $id, content: "Now" }) { id } }`, { id });
+  const client = new ApolloClient({ link: new HttpLink({ uri: url, headers }), cache: new InMemoryCache() });
+  const query = gql`query ($id: ID!, $asOf: DateTime) { memory(id: $id, asOf: $asOf) { id content } }`;
+  const reads = [{ id }, { id, asOf: createdAt }];
+  for (const variables of reads) await client.query({ query, variables });
+  assert.deepEqual(reads.map((variables) => client.readQuery({ query, variables }).memory.content), ["Now", "Then"]);
+});

@@ -30,6 +30,7 @@ mod resuming;
 mod schema;
 mod search;
 mod sockets;
+mod spec;
 mod stats;
 mod subscriptions;
 mod support;

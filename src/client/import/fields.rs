@@ -10,7 +10,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::time;
+use crate::iso8601;
 
 /// The fields that have not been taken yet, each as it was written.
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl Fields {
     pub fn time(&mut self, name: &str) -> Result<Option<DateTime<Utc>>> {
         let kind = "an ISO 8601 date or time, such as \"2024-03-01T09:30:00Z\"";
         let read =
-            |text: String| time::parse(&text).ok_or_else(|| anyhow!("{name}: must be {kind}"));
+            |text: String| iso8601::parse(&text).ok_or_else(|| anyhow!("{name}: must be {kind}"));
         self.take(name, kind)?.map(read).transpose()
     }
 

@@ -1,5 +1,6 @@
 //! The output of mem0's `get_all`: one JSON document of any size, read a row at a time.
 
+use crate::iso8601;
 use std::{
     cell::Cell,
     fmt,
@@ -87,8 +88,8 @@ fn expiry(fields: &mut Fields) -> Result<Option<DateTime<Utc>>> {
     let Some(text) = fields.text("expiration_date")? else {
         return Ok(None);
     };
-    let time = super::time::parse(&text)
-        .context("expiration_date: must be a date such as \"2024-03-01\"")?;
+    let time =
+        iso8601::parse(&text).context("expiration_date: must be a date such as \"2024-03-01\"")?;
     let last_moment = |day: NaiveDate| {
         day.and_hms_micro_opt(23, 59, 59, 999_999)
             .map(|end| end.and_utc())

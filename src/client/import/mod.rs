@@ -11,7 +11,7 @@ mod mem0;
 mod records;
 mod rehearsal;
 mod source;
-mod time;
+
 mod upload;
 
 pub use self::{

@@ -6,6 +6,7 @@
 //! with the request's variables. The bounds assume that strict validation follows.
 
 mod cost;
+mod escapes;
 mod expand;
 mod limits;
 mod merge;
@@ -14,6 +15,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod types;
 mod values;
 
 use std::collections::HashMap;
@@ -21,8 +23,8 @@ use std::collections::HashMap;
 use async_graphql::{Name, Pos, Variables};
 use async_graphql_parser::types::{ExecutableDocument, OperationType};
 
+pub use self::{escapes::HALF, numbers::inexact_numbers, types::Types};
 use cost::Plan;
-pub use numbers::inexact_numbers;
 
 /// The longest GraphQL document that is read at all.
 pub const MAX_DOCUMENT_BYTES: usize = 128 * 1024;

@@ -9,7 +9,7 @@ use super::{Refusal, limits};
 
 pub(super) fn parse(query: &str) -> Result<ExecutableDocument, Refusal> {
     scan(query)?;
-    async_graphql_parser::parse_query(query).map_err(|error| {
+    async_graphql_parser::parse_query(super::escapes::resolve(query)?).map_err(|error| {
         let message = match &error {
             // The parser prints the offending line, then its verdict on a last line of its own.
             Error::Syntax { message, .. } => {
@@ -34,7 +34,7 @@ fn scan(query: &str) -> Result<(), Refusal> {
             Token::Close => depth = depth.saturating_sub(1),
             Token::At => limits::DIRECTIVES.spend(&mut directives, 1)?,
             Token::Name(name) => limits::NAME_BYTES.check(name.len() as u64)?,
-            Token::Number(_) => {}
+            Token::Number(_) | Token::Text(_) => {}
             Token::OpenBlockString(offset) => {
                 let start = position_after(&query[..offset]);
                 return Err(Refusal::invalid(
@@ -47,7 +47,7 @@ fn scan(query: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn position_after(text: &str) -> Pos {
+pub(super) fn position_after(text: &str) -> Pos {
     Pos {
         line: 1 + text.matches('\n').count(),
         column: 1 + text
@@ -83,7 +83,7 @@ pub(super) fn check_list_defaults(
     Ok(())
 }
 
-fn innermost(base: &BaseType) -> &str {
+pub(super) fn innermost(base: &BaseType) -> &str {
     match base {
         BaseType::Named(name) => name,
         BaseType::List(item) => innermost(&item.base),

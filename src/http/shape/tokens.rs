@@ -11,6 +11,8 @@ pub(super) enum Token<'a> {
     At,
     Name(&'a str),
     Number(&'a str),
+    /// A string that is no block string, from its opening quote.
+    Text(std::ops::Range<usize>),
     /// A `"""` at this offset that is never closed. The parser would read it again as an empty
     /// string and a quote, and go on to parse what the scan took for its content.
     OpenBlockString(usize),
@@ -37,7 +39,10 @@ pub(super) fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
                         return Some(Token::OpenBlockString(start));
                     }
                 },
-                b'"' => at = string_end(bytes, at),
+                b'"' => {
+                    at = string_end(bytes, at);
+                    return Some(Token::Text(start..at.min(bytes.len())));
+                }
                 b'a'..=b'z' | b'A'..=b'Z' | b'_' => {
                     at = skip(bytes, at, |b| b.is_ascii_alphanumeric() || b == b'_');
                     return Some(Token::Name(&source[start..at]));
