@@ -34,5 +34,11 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         done.embedded,
         done.withheld
     );
+    if done.refused > 0 {
+        println!(
+            "Refused by the model, and found by their words alone: {}.",
+            done.refused
+        );
+    }
     Ok(())
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use tracing::level_filters::LevelFilter;
 
 use super::{dev_file::DevFile, logging};
+use crate::embed::Dialect;
 use crate::{
     embed::{Embedder, ModelInfo, RemoteSettings},
     migrations,
@@ -112,6 +113,30 @@ pub struct Embedding {
         requires = "embedding_url"
     )]
     embedding_key: Option<String>,
+    /// The header that carries the key as it is [default: a bearer token; for Azure, api-key]
+    #[arg(
+        long,
+        env = "MEMWARD_EMBEDDING_KEY_HEADER",
+        value_name = "NAME",
+        requires = "embedding_key"
+    )]
+    embedding_key_header: Option<String>,
+    /// What the model expects before a query, such as "query: "
+    #[arg(
+        long,
+        env = "MEMWARD_EMBEDDING_QUERY_PREFIX",
+        value_name = "TEXT",
+        requires = "embedding_url"
+    )]
+    embedding_query_prefix: Option<String>,
+    /// What it expects before a stored text, such as "passage: "
+    #[arg(
+        long,
+        env = "MEMWARD_EMBEDDING_PASSAGE_PREFIX",
+        value_name = "TEXT",
+        requires = "embedding_url"
+    )]
+    embedding_passage_prefix: Option<String>,
     /// Seconds to wait for each of three attempts
     #[arg(long, env = "MEMWARD_EMBEDDING_TIMEOUT", value_name = "SECONDS", default_value_t = 8, value_parser = clap::value_parser!(u64).range(1..=600))]
     embedding_timeout: u64,
@@ -121,12 +146,23 @@ pub struct Embedding {
 }
 
 impl Embedding {
+    fn name(&self) -> &str {
+        self.embedding_model
+            .as_deref()
+            .unwrap_or(Embedder::BUILTIN_MODEL)
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect {
+            query_prefix: self.embedding_query_prefix.clone().unwrap_or_default(),
+            passage_prefix: self.embedding_passage_prefix.clone().unwrap_or_default(),
+            key_header: self.embedding_key_header.clone(),
+        }
+    }
+
     pub fn model(&self) -> ModelInfo {
         ModelInfo {
-            name: self
-                .embedding_model
-                .clone()
-                .unwrap_or_else(|| Embedder::BUILTIN_MODEL.into()),
+            name: self.dialect().model_name(self.name()),
             dimension: self
                 .embedding_dimension
                 .map_or(Embedder::BUILTIN_DIMENSION, usize::from),
@@ -145,10 +181,7 @@ impl Embedding {
 
     /// Downloads the built-in model if that is the one and it is missing.
     pub async fn embedder(&self) -> anyhow::Result<Embedder> {
-        let ModelInfo {
-            name: model,
-            dimension,
-        } = self.model();
+        let (model, dimension) = (self.name().to_owned(), self.model().dimension);
         let Some(url) = &self.embedding_url else {
             return Embedder::builtin(&self.cache_dir()?.join("models").join(model)).await;
         };
@@ -157,6 +190,7 @@ impl Embedding {
             model,
             dimension,
             api_key: self.embedding_key.clone(),
+            dialect: self.dialect(),
             timeout: Duration::from_secs(self.embedding_timeout),
         })
     }

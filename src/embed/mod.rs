@@ -10,13 +10,14 @@ mod vector;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lane::Lane;
 use uuid::Uuid;
 
 use crate::error::{Code, Error};
 
-pub use remote::RemoteSettings;
+pub use remote::{Dialect, RemoteSettings};
 pub use vector::{BadVector, Embedding};
 
 /// Which model made a vector. Vectors of different models cannot be compared.
@@ -43,6 +44,15 @@ pub enum EmbedError {
     /// The embedder failed. The cause is safe to show: it holds no text, key or response body.
     #[error("{0}")]
     Unavailable(String),
+    /// As `Unavailable`, and the service has said how long to wait.
+    #[error("{0}")]
+    Deferred(String, Duration),
+    /// The service turns down every request, and will until a setting is mended.
+    #[error("{0}")]
+    Misconfigured(String),
+    /// The service takes other texts, but not this one, however much it is shortened.
+    #[error("the embedding service refuses this text")]
+    Refused,
 }
 
 /// A handle to an embedding model. Clones share the model and its queue.
@@ -81,7 +91,7 @@ impl Embedder {
         let remote = remote::Remote::new(&settings)?;
         Ok(Self {
             model: Arc::new(ModelInfo {
-                name: settings.model,
+                name: settings.dialect.model_name(&settings.model),
                 dimension: settings.dimension,
             }),
             backend: Arc::new(Backend::Remote(Box::new(remote))),
@@ -93,10 +103,15 @@ impl Embedder {
         &self.model
     }
 
+    /// Whether texts leave this process.
+    pub fn is_remote(&self) -> bool {
+        matches!(*self.backend, Backend::Remote(_))
+    }
+
     /// Embeds a search query, ahead of waiting documents.
     pub async fn embed_query(&self, tenant: Uuid, text: &str) -> Result<Embedding, EmbedError> {
         let mut vectors = self.embed(tenant, Lane::Query, vec![text.into()]).await?;
-        Ok(vectors.pop().expect("a backend gives one vector a text"))
+        vectors.pop().flatten().ok_or(EmbedError::Refused)
     }
 
     /// Embeds texts to be stored, and returns their vectors in the same order.
@@ -106,6 +121,19 @@ impl Embedder {
         tenant: Uuid,
         texts: Vec<String>,
     ) -> Result<Vec<Embedding>, EmbedError> {
+        let vectors = self.embed_accepted(tenant, texts).await?;
+        vectors
+            .into_iter()
+            .map(|vector| vector.ok_or(EmbedError::Refused))
+            .collect()
+    }
+
+    /// As [`Self::embed_documents`], with `None` for each text that the service refuses.
+    pub async fn embed_accepted(
+        &self,
+        tenant: Uuid,
+        texts: Vec<String>,
+    ) -> Result<Vec<Option<Embedding>>, EmbedError> {
         match texts.len() {
             0 => Ok(Vec::new()),
             1 => self.embed(tenant, Lane::Single, texts).await,
@@ -118,9 +146,14 @@ impl Embedder {
         tenant: Uuid,
         lane: Lane,
         texts: Vec<String>,
-    ) -> Result<Vec<Embedding>, EmbedError> {
+    ) -> Result<Vec<Option<Embedding>>, EmbedError> {
         match &*self.backend {
-            Backend::Builtin(workers) => workers.embed(tenant, lane, texts).await,
+            Backend::Builtin(workers) => Ok(workers
+                .embed(tenant, lane, texts)
+                .await?
+                .into_iter()
+                .map(Some)
+                .collect()),
             Backend::Remote(remote) => remote.embed(tenant, lane, &texts).await,
         }
     }
@@ -131,7 +164,14 @@ impl From<EmbedError> for Error {
         match error {
             EmbedError::Busy => Code::RateLimited
                 .error("this org has too much text waiting to be embedded; retry shortly"),
-            EmbedError::Unavailable(cause) => Code::Unavailable.error(cause),
+            EmbedError::Unavailable(cause) | EmbedError::Deferred(cause, _) => {
+                Code::Unavailable.error(cause)
+            }
+            EmbedError::Misconfigured(cause) => {
+                tracing::error!(cause, "the embedder's settings are wrong");
+                Code::Internal.error(cause)
+            }
+            EmbedError::Refused => Code::BadInput.error(error.to_string()),
         }
     }
 }

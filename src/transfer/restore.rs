@@ -151,10 +151,14 @@ impl Write for Restore<'_> {
             if let Record::Revision(_) = self.records[item] {
                 // A revision has no status to hold it, and the guard cannot see what the analyzer caught.
                 memory.verdict.unchecked = admitted.quarantined;
-                return Entry::new(memory, Target::RestoredRevision);
+                return Entry {
+                    item: Some(item),
+                    ..Entry::new(memory, Target::RestoredRevision)
+                };
             }
             Entry {
                 fingerprints,
+                item: Some(item),
                 ..Entry::new(memory, Target::Restored)
             }
         };

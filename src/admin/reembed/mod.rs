@@ -7,7 +7,6 @@ mod rows;
 
 use anyhow::{Context, bail, ensure};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
-use uuid::Uuid;
 
 use self::rows::{Done, TABLES};
 use crate::embed::{Embedder, ModelInfo};
@@ -60,7 +59,7 @@ impl Switch {
             );
         }
         // A mistyped setting must not put the gateways out of service.
-        (embedder.embed_query(Uuid::nil(), "memward").await)
+        (rows::embed_patiently(embedder, &["memward".into()]).await)
             .context("the new model does not work, and nothing was changed")?;
         let is_switch = *target != self.current;
         if is_switch && self.unfinished.is_none() {

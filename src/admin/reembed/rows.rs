@@ -1,6 +1,9 @@
 //! Gives a vector to every stored text that lacks one and may be sent to the embedder.
 
+use crate::embed::EmbedError;
+use backon::{ConstantBuilder, Retryable};
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -17,6 +20,9 @@ use serde_json::json;
 use std::collections::HashSet;
 
 const BATCH: usize = 128;
+/// How often one batch waits for the service, and for how long at most.
+const WAITS: usize = 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// A table with vectors, and the names that its row `t` has for a text's place in it.
 #[derive(Clone, Copy)]
@@ -43,6 +49,7 @@ pub(super) const TABLES: [Table; 2] = [
 pub struct Done {
     pub embedded: usize,
     pub withheld: usize,
+    pub refused: usize,
 }
 
 /// Org, memory and revision.
@@ -95,9 +102,24 @@ pub(super) async fn fill(
             for (org, ..) in keys.iter().filter(|(org, ..)| told.insert(*org)) {
                 tell_org(tenancy, *org, embedder).await?;
             }
-            let vectors = embedder.embed_documents(Uuid::nil(), texts.clone()).await?;
+            let vectors = embed_patiently(embedder, &texts).await?;
+            let refused = Vec::from_iter(
+                keys.iter()
+                    .zip(&vectors)
+                    .filter(|(_, vector)| vector.is_none()),
+            );
+            for ((org, memory, revision), _) in &refused {
+                let past = if *revision > 0 {
+                    format!("revision {revision} of ")
+                } else {
+                    String::new()
+                };
+                progress
+                    .suspend(|| eprintln!("The model refuses {past}memory {memory} of org {org}."));
+            }
             write(admin, table, column, &keys, &texts, &vectors).await?;
-            done.embedded += texts.len();
+            done.embedded += texts.len() - refused.len();
+            done.refused += refused.len();
             done.withheld += rows.len() - texts.len();
             progress.inc(rows.len() as u64);
             if !std::io::stderr().is_terminal()
@@ -109,6 +131,22 @@ pub(super) async fn fill(
     }
     progress.finish_and_clear();
     Ok(done)
+}
+
+/// Nobody is waiting for an answer, so a service that asks for a long pause gets it.
+pub(super) async fn embed_patiently(
+    embedder: &Embedder,
+    texts: &[String],
+) -> Result<Vec<Option<Embedding>>, EmbedError> {
+    let attempt = || embedder.embed_accepted(Uuid::nil(), texts.to_vec());
+    attempt
+        .retry(ConstantBuilder::new().with_max_times(WAITS))
+        .adjust(|error, least| match error {
+            EmbedError::Deferred(_, wait) if *wait <= LONGEST_WAIT => Some(least?.max(*wait)),
+            _ => None,
+        })
+        .notify(|error, wait| eprintln!("Waiting {} seconds, because {error}.", wait.as_secs()))
+        .await
 }
 
 /// Commits an audit entry, before any of the org's text goes to the model.
@@ -187,7 +225,7 @@ async fn write(
     column: &str,
     keys: &[RowKey],
     texts: &[String],
-    vectors: &[Embedding],
+    vectors: &[Option<Embedding>],
 ) -> sqlx::Result<()> {
     let update = format!(
         "UPDATE {name} t SET {column} = n.vector::halfvec
@@ -201,7 +239,12 @@ async fn write(
         .bind(keys.iter().map(|key| key.1).collect::<Vec<_>>())
         .bind(keys.iter().map(|key| key.2).collect::<Vec<_>>())
         .bind(texts)
-        .bind(vectors.iter().map(Vector::from).collect::<Vec<_>>())
+        .bind(
+            vectors
+                .iter()
+                .map(|vector| vector.as_ref().map(Vector::from))
+                .collect::<Vec<_>>(),
+        )
         .execute(admin)
         .await
         .map(drop)

@@ -6,6 +6,7 @@ mod retry;
 #[cfg(test)]
 mod tests;
 
+use self::retry::Failure;
 use std::{fmt, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream::FuturesUnordered};
@@ -21,6 +22,8 @@ const MAX_TEXT_BYTES: usize = 8000;
 /// Self-hosted servers often refuse larger batches.
 const MAX_BATCH_TEXTS: usize = 32;
 const MAX_BATCH_BYTES: usize = 64 * 1024;
+/// No model is too small for a text of this size, so its refusal has another cause.
+const SHORT_BYTES: usize = 128;
 
 /// Where a remote embedder is, and what to expect of it.
 #[derive(Clone)]
@@ -35,6 +38,28 @@ pub struct RemoteSettings {
     pub dimension: usize,
     /// The time allowed for each attempt at a request.
     pub timeout: Duration,
+    pub dialect: Dialect,
+}
+
+/// What some models and services need beyond OpenAI's protocol.
+#[derive(Clone, Default)]
+pub struct Dialect {
+    /// Put before each query.
+    pub query_prefix: String,
+    /// Put before each stored text.
+    pub passage_prefix: String,
+    /// The header that carries the key as it is, in place of a bearer token.
+    pub key_header: Option<String>,
+}
+
+impl Dialect {
+    /// The name that a database records. Another passage prefix gives other vectors.
+    pub fn model_name(&self, model: &str) -> String {
+        match self.passage_prefix.as_str() {
+            "" => model.into(),
+            prefix => format!("{model} with the passage prefix {prefix:?}"),
+        }
+    }
 }
 
 /// Leaves out the key, and the URL, which may hold one.
@@ -50,6 +75,7 @@ impl fmt::Debug for RemoteSettings {
 
 pub(super) struct Remote {
     endpoint: Endpoint,
+    dialect: Dialect,
     queries: Gate,
     singles: Gate,
     bulk: Gate,
@@ -61,6 +87,7 @@ impl Remote {
     pub(super) fn new(settings: &RemoteSettings) -> anyhow::Result<Self> {
         Ok(Self {
             endpoint: Endpoint::new(settings)?,
+            dialect: settings.dialect.clone(),
             queries: Gate::new(Lane::Query, 16),
             singles: Gate::new(Lane::Single, 8),
             bulk: Gate::new(Lane::Bulk, 4),
@@ -73,18 +100,23 @@ impl Remote {
         tenant: Uuid,
         lane: Lane,
         texts: &[String],
-    ) -> Result<Vec<Embedding>, EmbedError> {
+    ) -> Result<Vec<Option<Embedding>>, EmbedError> {
         let gate = match lane {
             Lane::Query => &self.queries,
             Lane::Single => &self.singles,
             Lane::Bulk => &self.bulk,
+        };
+        let prefix = if lane == Lane::Query {
+            &self.dialect.query_prefix
+        } else {
+            &self.dialect.passage_prefix
         };
         let ticket = &gate.admit(tenant, texts.len())?;
         let send = |(position, batch): (usize, Vec<_>)| async move {
             let _slot = tokio::time::timeout(self.patience, ticket.slot())
                 .await
                 .map_err(|_| unavailable("is not keeping up"))?;
-            let vectors = retry::retrying(|| self.endpoint.request(&batch)).await?;
+            let vectors = self.embed_batch(prefix, batch).await?;
             Ok::<_, EmbedError>((position, vectors))
         };
         // Unordered, so that the first failure ends the call and cancels the other batches.
@@ -96,6 +128,40 @@ impl Remote {
             .into_iter()
             .flat_map(|(_, vectors)| vectors)
             .collect())
+    }
+
+    async fn request(&self, prefix: &str, texts: &[&str]) -> Result<Vec<Embedding>, Failure> {
+        let texts = Vec::from_iter(texts.iter().map(|text| format!("{prefix}{text}")));
+        retry::retrying(|| self.endpoint.request(&texts)).await
+    }
+
+    /// Servers word their refusal of a long text in many ways, and name no text. So a refused batch
+    /// is split, and a refused text shortened, once a word has shown that the request itself is fine.
+    async fn embed_batch(
+        &self,
+        prefix: &str,
+        batch: Vec<&str>,
+    ) -> Result<Vec<Option<Embedding>>, EmbedError> {
+        let (mut pending, mut vectors, mut is_sound) = (vec![batch], Vec::new(), false);
+        while let Some(mut texts) = pending.pop() {
+            match self.request(prefix, &texts).await {
+                Ok(answer) => {
+                    vectors.extend(answer.into_iter().map(Some));
+                    continue;
+                }
+                Err(Failure::Rejected(_)) if is_sound => {}
+                Err(Failure::Rejected(_)) => {
+                    is_sound = self.request(prefix, &["memward"]).await.map(|_| true)?
+                }
+                Err(failure) => return Err(failure.into()),
+            }
+            match texts[..] {
+                [text] if text.len() <= SHORT_BYTES => vectors.push(None),
+                [text] => pending.push(vec![&text[..text.floor_char_boundary(text.len() * 2 / 3)]]),
+                _ => pending.extend([texts.split_off(texts.len() / 2), texts]),
+            }
+        }
+        Ok(vectors)
     }
 }
 

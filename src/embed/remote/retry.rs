@@ -9,7 +9,7 @@ use crate::embed::EmbedError;
 
 pub(super) const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-/// A caller is waiting, so the service is not obeyed beyond this.
+/// A caller is waiting, so a longer pause is left to it.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// How an attempt failed.
@@ -18,10 +18,24 @@ pub(super) enum Failure {
     Passing(EmbedError, Option<Duration>),
     /// Another would end the same way.
     Lasting(EmbedError),
+    /// The service finds fault with the request, perhaps with one of its texts. Says how it answered.
+    Rejected(String),
+}
+
+impl From<Failure> for EmbedError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Passing(Self::Unavailable(cause), Some(wait)) => Self::Deferred(cause, wait),
+            Failure::Passing(error, _) | Failure::Lasting(error) => error,
+            Failure::Rejected(cause) => {
+                Self::Misconfigured(cause + " even to one word: check its model name and dimension")
+            }
+        }
+    }
 }
 
 /// Runs `attempt` until it succeeds, fails for good, or has had [`ATTEMPTS`] tries.
-pub(super) async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, EmbedError>
+pub(super) async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, Failure>
 where
     F: Future<Output = Result<T, Failure>>,
 {
@@ -30,19 +44,18 @@ where
         .with_min_delay(FIRST_PAUSE)
         .with_jitter()
         .with_max_times(ATTEMPTS as usize - 1);
-    let outcome = attempt
+    attempt
         .retry(backoff)
-        .when(|failure| matches!(failure, Failure::Passing(..)))
-        .adjust(|failure, backoff| Some(pause(failure, backoff?)))
-        .await;
-    outcome.map_err(|(Failure::Passing(error, _) | Failure::Lasting(error))| error)
+        .adjust(|failure, backoff| pause(failure, backoff?))
+        .await
 }
 
-fn pause(failure: &Failure, backoff: Duration) -> Duration {
-    match failure {
-        Failure::Passing(_, Some(asked)) => backoff.max(*asked).min(LONGEST_PAUSE),
-        _ => backoff,
-    }
+/// `None` if there is to be no further attempt.
+fn pause(failure: &Failure, backoff: Duration) -> Option<Duration> {
+    let Failure::Passing(_, asked) = failure else {
+        return None;
+    };
+    Some(backoff.max(asked.unwrap_or_default())).filter(|pause| *pause <= LONGEST_PAUSE)
 }
 
 /// Reads a `Retry-After` header, which holds seconds or a date.
@@ -63,9 +76,9 @@ mod tests {
     fn pauses_follow_the_service_up_to_a_cap() {
         let asking =
             |seconds| Failure::Passing(EmbedError::Busy, Some(Duration::from_secs(seconds)));
-        assert_eq!(pause(&asking(0), FIRST_PAUSE), FIRST_PAUSE);
-        assert_eq!(pause(&asking(2), FIRST_PAUSE).as_millis(), 2000);
-        assert_eq!(pause(&asking(86_400), FIRST_PAUSE), LONGEST_PAUSE);
+        assert_eq!(pause(&asking(0), FIRST_PAUSE), Some(FIRST_PAUSE));
+        assert_eq!(pause(&asking(2), FIRST_PAUSE).unwrap().as_millis(), 2000);
+        assert_eq!(pause(&asking(86_400), FIRST_PAUSE), None);
     }
 
     #[test]

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{MAX_BATCH_BYTES, MAX_BATCH_TEXTS, MAX_TEXT_BYTES};
+use crate::embed::Dialect;
 use crate::embed::{EmbedError, Embedder, Embedding, RemoteSettings};
 
 const TENANT: Uuid = Uuid::nil();
@@ -51,6 +52,7 @@ impl Service {
             api_key: Some("secret-key".into()),
             dimension: 2,
             timeout: Duration::from_secs(60),
+            dialect: Default::default(),
         };
         tokio::spawn(axum::serve(listener, router).into_future());
         Self { settings, requests }
@@ -64,7 +66,11 @@ impl Service {
     async fn failure(&self) -> String {
         let texts = vec!["secret text".into(), "b".into()];
         match self.embedder().embed_documents(TENANT, texts).await {
-            Err(EmbedError::Unavailable(message)) if !message.contains("secret") => message,
+            Err(EmbedError::Unavailable(message) | EmbedError::Misconfigured(message))
+                if !message.contains("secret") =>
+            {
+                message
+            }
             other => panic!("expected a discreet failure, got {other:?}"),
         }
     }
@@ -161,7 +167,11 @@ async fn throttling_and_server_errors_are_retried() {
 
 #[tokio::test]
 async fn only_passing_failures_are_retried_and_not_for_ever() {
-    for (code, attempts, cause) in [(503, 3, "503"), (400, 1, "400"), (401, 1, "API key")] {
+    for (code, attempts, cause) in [
+        (503, 3, "503"),
+        (400, 2, "400 even to one word"),
+        (401, 1, "API key"),
+    ] {
         let service = Service::start(move |_, _| status(code)).await;
         assert!(service.failure().await.contains(cause));
         assert_eq!(service.requests.lock().len(), attempts);
@@ -237,4 +247,90 @@ async fn bad_settings_are_refused_and_the_key_is_never_shown() {
     assert!(refusal(|s| s.timeout = Duration::ZERO).contains("timeout"));
     let message = refusal(|s| s.api_key = Some("secret\nkey".into()));
     assert!(message.contains("API key") && !message.contains("secret"));
+}
+
+#[tokio::test]
+async fn a_text_that_is_too_long_is_shortened_and_one_that_is_refused_spares_the_rest() {
+    for (code, says) in [
+        (400, ""),
+        (413, ""),
+        (422, ""),
+        (500, "input is too large to process"),
+    ] {
+        let service = Service::start(move |_, texts| {
+            let is_bad = texts
+                .iter()
+                .any(|text| text.len() > 2000 || text.contains('!'));
+            if is_bad {
+                Some((StatusCode::from_u16(code).unwrap(), says).into_response())
+            } else {
+                answer(texts)
+            }
+        })
+        .await;
+        let texts = [
+            "a".into(),
+            "x".repeat(9000),
+            "!".repeat(500),
+            "bb".into(),
+            "ccc".into(),
+        ];
+        let vectors = service
+            .embedder()
+            .embed_accepted(TENANT, texts.into())
+            .await;
+        assert_eq!(
+            vectors.unwrap(),
+            [Some(1), Some(1580), None, Some(2), Some(3)].map(|bytes| bytes.map(vector))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_model_with_longer_vectors_is_asked_for_the_dimension_from_then_on() {
+    let long = || Some(Json(json!({"data": [{"embedding": [1, 2, 3]}]})).into_response());
+    let service = Service::start(move |n, texts| if n == 0 { long() } else { answer(texts) }).await;
+    let embedder = service.embedder();
+    for _ in 0..2 {
+        assert_eq!(embedder.embed_query(TENANT, "a").await, Ok(vector(1)));
+    }
+    let asked = Vec::from_iter(
+        service
+            .requests
+            .lock()
+            .iter()
+            .map(|(_, body)| body["dimensions"].as_u64()),
+    );
+    assert_eq!(asked, [None, Some(2), Some(2)]);
+}
+
+#[tokio::test]
+async fn prefixes_and_the_header_for_the_key_follow_the_settings() {
+    let mut service = Service::start(|_, texts| answer(texts)).await;
+    service
+        .settings
+        .url
+        .set_query(Some("api-version=2024-10-21"));
+    service.settings.dialect = Dialect {
+        query_prefix: "query: ".into(),
+        passage_prefix: "passage: ".into(),
+        key_header: None,
+    };
+    service.embedder().embed_query(TENANT, "a").await.unwrap();
+    service.settings.dialect.key_header = Some("X-Key".into());
+    service
+        .embedder()
+        .embed_documents(TENANT, vec!["a".into()])
+        .await
+        .unwrap();
+    for ((headers, body), (header, text)) in service
+        .requests
+        .lock()
+        .iter()
+        .zip([("api-key", "query: a"), ("x-key", "passage: a")])
+    {
+        assert!(headers[header] == "secret-key" && !headers.contains_key("authorization"));
+        assert_eq!(inputs(body), [text]);
+    }
+    assert_ne!(service.embedder().model().name, "small");
 }

@@ -68,6 +68,8 @@ impl Write for Release<'_> {
     type Plan = Plan;
     type Output = Step;
 
+    const MAY_BE_REFUSED: bool = false;
+
     async fn read(&self, tx: &Tx) -> Result<Plan> {
         let (id, mut past) = (self.id, Vec::new());
         let seen = match Row::all(tx, with_ids(tx, [id]).filter(Expr::cust(HELD)))

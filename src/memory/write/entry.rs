@@ -16,6 +16,8 @@ pub(crate) struct Entry {
     /// its own, so there this says no more than that.
     pub memory: Memory,
     pub target: Target,
+    /// Its place in the caller's batch, for errors.
+    pub item: Option<usize>,
     pub fingerprints: Fingerprints,
     pub reindex: Reindex,
     /// The caller's own, or else the pipeline's. Without one, a stored vector is kept.
@@ -49,6 +51,7 @@ impl Entry {
         Self {
             memory,
             target,
+            item: None,
             fingerprints: Fingerprints::default(),
             reindex: Reindex::All,
             vector: None,

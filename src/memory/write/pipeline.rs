@@ -16,6 +16,7 @@ use super::fence::Fence;
 use super::{Entry, Reindex, store};
 use crate::audit;
 use crate::blocking::offload_if_large;
+use crate::embed::EmbedError;
 use crate::entity::memory;
 use crate::error::{Code, Error, Result};
 use crate::memory::conflicts;
@@ -34,6 +35,9 @@ pub(crate) trait Write {
     /// What one attempt has learnt so far.
     type Plan;
     type Output;
+
+    /// Whether a text that the embedder refuses fails the write. Otherwise it is found by its words alone.
+    const MAY_BE_REFUSED: bool = true;
 
     /// Reads what is stored, without locks.
     async fn read(&self, tx: &Tx) -> Result<Self::Plan>;
@@ -77,7 +81,7 @@ pub(crate) async fn run<W: Write>(caller: &Caller, write: &W) -> Result<W::Outpu
     for _ in 0..ATTEMPTS {
         let (settings, mut plan, entries) = rehearse(caller, write).await?;
         let mut entries = find_terms(entries, settings.language).await?;
-        if let Err(error) = embed(caller, &mut entries).await {
+        if let Err(error) = embed::<W>(caller, &mut entries).await {
             write.embedder_failed(&mut plan, error)?;
         }
 
@@ -165,7 +169,7 @@ async fn find_terms(mut entries: Vec<Entry>, language: Language) -> Result<Vec<E
     .await
 }
 
-async fn embed(caller: &Caller, entries: &mut [Entry]) -> Result<()> {
+async fn embed<W: Write>(caller: &Caller, entries: &mut [Entry]) -> Result<()> {
     let lacking: Vec<_> = entries
         .iter_mut()
         .filter(|entry| entry.lacks_vector())
@@ -177,10 +181,21 @@ async fn embed(caller: &Caller, entries: &mut [Entry]) -> Result<()> {
     );
     let embedder = &caller.services.embedder;
     let vectors = embedder
-        .embed_documents(caller.tenant.org_id(), texts)
+        .embed_accepted(caller.tenant.org_id(), texts)
         .await?;
     for (entry, vector) in lacking.into_iter().zip(vectors) {
-        entry.vector = Some(vector);
+        if vector.is_none() && W::MAY_BE_REFUSED {
+            return Err(Error {
+                item: entry.item,
+                ..Code::BadInput.error(format!("content: {}", EmbedError::Refused))
+            });
+        }
+        entry.reindex = if vector.is_some() {
+            entry.reindex
+        } else {
+            Reindex::Terms
+        };
+        entry.vector = vector;
     }
     Ok(())
 }

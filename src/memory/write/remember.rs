@@ -177,10 +177,11 @@ impl Write for Remember<'_> {
         let texts = self.drafts.iter().enumerate().map(incoming).collect();
         let admitted = pipeline::admit(self.caller, settings, texts).await?;
         let mut entries = Vec::new();
-        for ((draft, admitted), outcome) in self.drafts.iter().zip(admitted).zip(&plan.outcomes) {
+        for (item, (draft, admitted)) in self.drafts.iter().zip(admitted).enumerate() {
             let memory = draft.as_memory(&admitted);
-            if *outcome == Outcome::New {
+            if plan.outcomes[item] == Outcome::New {
                 entries.push(Entry {
+                    item: Some(item),
                     fingerprints: draft.fingerprints,
                     vector: draft.input.fields.usable(&draft.given_vector, &admitted),
                     ..Entry::new(memory.clone(), Target::New)

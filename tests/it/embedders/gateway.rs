@@ -59,17 +59,22 @@ async fn a_failure_stores_nothing() {
     let (service, app, _database) = start().await;
     let (org, agent) = app.org_with_agent().await;
     let id = org.remember(&agent, "kept").await;
-    service.log().poison = Some("zanzibar 99");
+    service.log().poison = Some(("zanzibar 99", StatusCode::BAD_REQUEST));
     let batch = || {
         (0..100)
             .map(|n| json!({"content": format!("zanzibar {n}"), "idempotencyKey": n.to_string()}))
     };
-    org.try_remember_many(&agent, batch())
-        .await
-        .fails("UNAVAILABLE", "HTTP 400");
+    org.try_remember_many(&agent, batch()).await.fails(
+        "BAD_INPUT",
+        "inputs[99].content: the embedding service refuses",
+    );
     org.update(&id, json!({"content": "zanzibar 99"}))
         .await
-        .fails("UNAVAILABLE", "HTTP 400");
+        .fails("BAD_INPUT", "refuses");
+    service.log().poison = Some(("zanzibar 99", StatusCode::UNAUTHORIZED));
+    org.try_remember_many(&agent, batch())
+        .await
+        .fails("INTERNAL", "HTTP 401");
     assert_eq!(app.tables_holding("zanzibar").await, [""; 0]);
     assert_eq!(org.memory(&id, "revision").await["revision"], 1);
     service.log().poison = None;
@@ -107,4 +112,23 @@ async fn a_request_holds_no_connection_while_one_of_its_fields_waits_for_the_emb
             json!({"agents": {"nodes": [{"name": "agent"}]}, "search": []})
         );
     }
+}
+
+#[tokio::test]
+async fn a_stored_text_that_is_refused_holds_up_no_background_work() {
+    let (service, app, _database) = start().await;
+    let (org, agent) = app.org_with_agent().await;
+    service.log().poison = Some(("odd", StatusCode::BAD_REQUEST));
+    app.sql(&format!("INSERT INTO memories (org_id, agent_id, content) SELECT '{}', '{agent}', unnest('{{odd, even}}'::text[])", org.org)).await;
+    app.catch_up().await;
+    assert_eq!(
+        app.value("SELECT ARRAY[count(embedding), count(*) FILTER (WHERE pending)] FROM memories")
+            .await,
+        json!([1, 0])
+    );
+    assert_eq!(
+        org.search_with(&agent, json!({"query": "odd", "mode": "TEXT"}))
+            .await,
+        ["odd"]
+    );
 }

@@ -3,6 +3,7 @@
 mod gateway;
 mod reembed;
 
+use axum::response::{IntoResponse, Response};
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
@@ -31,8 +32,9 @@ struct Log {
     received: Vec<String>,
     /// Answered, one each, to the next requests.
     refusals: Vec<StatusCode>,
-    /// A request with this text in it is refused.
-    poison: Option<&'static str>,
+    retry_after: u64,
+    /// A request with this text in it gets this answer.
+    poison: Option<(&'static str, StatusCode)>,
 }
 
 impl Service {
@@ -62,6 +64,7 @@ impl Service {
             api_key: None,
             dimension: self.dimension,
             timeout: Duration::from_secs(30),
+            dialect: Default::default(),
         })
         .unwrap()
     }
@@ -84,9 +87,14 @@ impl Service {
 /// What the command printed, if it succeeded, and otherwise its error.
 async fn reembed(admin_url: &str, flags: &[&str]) -> Result<String, String> {
     let mut command = memward(&["reembed", "--admin-database-url", admin_url]);
+    // Nothing listens there, so a text that went to the proxy would fail.
+    command
+        .env("HTTP_PROXY", "http://127.0.0.1:0")
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy");
     let output = command.args(flags).output().await.unwrap();
     if output.status.success() {
-        Ok(String::from_utf8(output.stdout).unwrap())
+        Ok(String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     } else {
         Err(String::from_utf8(output.stderr).unwrap())
     }
@@ -95,15 +103,19 @@ async fn reembed(admin_url: &str, flags: &[&str]) -> Result<String, String> {
 async fn answer(
     State(service): State<Service>,
     Json(body): Json<Value>,
-) -> Result<Json<Value>, StatusCode> {
+) -> Result<Json<Value>, Response> {
     let texts: Vec<String> = serde_json::from_value(body["input"].clone()).unwrap();
     service.log().received.extend(texts.clone());
     drop(service.pause.lock().await);
     let mut log = service.log();
-    if texts.iter().any(|text| Some(text.as_str()) == log.poison) {
-        return Err(StatusCode::BAD_REQUEST);
+    if let Some((poison, status)) = log.poison
+        && texts.iter().any(|text| text == poison)
+    {
+        return Err(status.into_response());
     }
-    log.refusals.pop().map_or(Ok(()), Err)?;
+    if let Some(status) = log.refusals.pop() {
+        return Err((status, [("retry-after", log.retry_after.to_string())]).into_response());
+    }
     let item = |(index, text): (usize, &String)| {
         let mut counts = vec![0; service.dimension];
         text.bytes()

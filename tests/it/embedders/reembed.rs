@@ -1,5 +1,6 @@
 //! Switching models, as an owner who is no superuser.
 
+use axum::http::StatusCode;
 use memward::{embed::Embedder, gateway::Gateway, tenant::TenancySettings};
 
 use super::{Service, reembed};
@@ -43,7 +44,7 @@ async fn a_switch_that_stops_goes_on_where_it_was_and_loses_nothing() {
         .await;
     let before = stored(&app, "embedding").await;
 
-    service.log().poison = Some("zzz");
+    service.log().poison = Some(("zzz", StatusCode::UNAUTHORIZED));
     assert!(
         service
             .reembed(&app.database)
@@ -170,7 +171,7 @@ async fn a_switch_that_cannot_begin_or_is_abandoned_changes_nothing() {
             .unwrap_err()
             .contains("owner")
     );
-    service.log().poison = Some("memward");
+    service.log().poison = Some(("memward", StatusCode::UNAUTHORIZED));
     assert!(
         service
             .reembed(&app.database)
@@ -179,11 +180,38 @@ async fn a_switch_that_cannot_begin_or_is_abandoned_changes_nothing() {
             .contains("nothing was changed")
     );
     assert_eq!(stored(&app, "hot_rank").await, before);
-    service.log().poison = Some("kept");
+    service.log().poison = Some(("kept", StatusCode::UNAUTHORIZED));
     service.reembed(&app.database).await.unwrap_err();
     reembed(&app.database.owner_url, &["--abandon"])
         .await
         .unwrap();
     assert_eq!(stored(&app, "hot_rank").await, before);
     org.remember(&agent, "and writes work again").await;
+}
+
+#[tokio::test]
+async fn a_switch_waits_as_long_as_it_is_told_and_names_the_row_that_is_refused() {
+    let (app, service) = (App::start().await, Service::start(32).await);
+    let (org, agent) = app.org_with_agent().await;
+    let ids = org
+        .remember_many(
+            &agent,
+            ["odd", "even"].map(|content| json!({"content": content})),
+        )
+        .await;
+    *service.log() = super::Log {
+        poison: Some(("odd", StatusCode::BAD_REQUEST)),
+        refusals: vec![StatusCode::TOO_MANY_REQUESTS],
+        retry_after: 6,
+        received: Vec::new(),
+    };
+    let said = service.reembed(&app.database).await.unwrap();
+    for part in [
+        "Waiting 6 seconds",
+        &format!("refuses memory {}", ids[0]),
+        "in this run: 1.",
+        "words alone: 1.",
+    ] {
+        assert!(said.contains(part), "{said}");
+    }
 }

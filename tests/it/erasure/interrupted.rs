@@ -130,6 +130,7 @@ async fn held_embedder(asked: Arc<Notify>, answer: Arc<Notify>) -> Embedder {
         api_key: None,
         dimension: Embedder::BUILTIN_DIMENSION,
         timeout: Duration::from_secs(60),
+        dialect: Default::default(),
     })
     .unwrap()
 }

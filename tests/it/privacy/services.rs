@@ -122,6 +122,7 @@ impl Services {
             dimension: Embedder::BUILTIN_DIMENSION,
             api_key: None,
             timeout: Duration::from_secs(60),
+            dialect: Default::default(),
         });
         Options {
             pool_size: Some(1),

@@ -100,6 +100,8 @@ impl Write for Reprocess<'_> {
     /// The inner error is of a batch that was committed all the same.
     type Output = Result<Progress>;
 
+    const MAY_BE_REFUSED: bool = false;
+
     async fn read(&self, tx: &Tx) -> Result<Plan> {
         let mut rows = match self.lease.after {
             Some(after) => due::following(tx, after, self.size(RESCAN_BATCH)).await?,
