@@ -34,6 +34,7 @@ tenant_table! {
         pub tags: Vec<String>,
         pub metadata: Json,
         pub redactions: Vec<String>,
+        pub prints: Vec<String>,
         pub verdict: Option<Json>,
     }
 }
@@ -54,6 +55,7 @@ tenant_table! {
         pub tags: Vec<String>,
         pub metadata: Json,
         pub redactions: Vec<String>,
+        pub prints: Vec<String>,
         pub verdict: Option<Json>,
         #[sea_orm(select_as = "vector", save_as = "halfvec")]
         pub embedding: Option<PgVector>,

@@ -128,6 +128,8 @@ pub enum RestoreOutcome {
 pub enum PiiAction {
     /// Replaced for good by a placeholder such as `[REDACTED-email]`.
     Redact,
+    /// As REDACT, and a keyed fingerprint is kept, so that search and filters still find the memory by the value. For emails, phone numbers and IP addresses.
+    Fingerprint,
     /// Stored, and hidden until a reviewer releases it.
     Quarantine,
     /// The write fails with `PII_REJECTED`.

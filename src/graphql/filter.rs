@@ -39,6 +39,9 @@ struct MetadataCondition {
     key: String,
     /// Equal to this value.
     eq: MaybeUndefined<Json>,
+    /// Equal to one of these, of which there may be 100.
+    #[graphql(name = "in")]
+    any_of: Option<Vec<Json>>,
     /// At least this number or string. Strings compare by code point.
     gte: Option<Json>,
     /// At most this number or string.
@@ -54,6 +57,9 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
     let filter = filter.unwrap_or_default();
     let condition = |given: MetadataCondition| Condition {
         key: given.key,
+        any_of: given
+            .any_of
+            .map(|values| values.into_iter().map(|json| json.0).collect()),
         eq: Option::<Option<Json>>::from(given.eq)
             .map(|eq| eq.map(|json| json.0).unwrap_or_default()),
         gte: given.gte.map(|json| json.0),
@@ -75,5 +81,6 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
         observed_before: filter.observed_before.map(|time| time.0),
         statuses: filter.statuses.map(each),
         as_of: filter.as_of.map(|time| time.0),
+        prints: Vec::new(),
     })
 }

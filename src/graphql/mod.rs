@@ -17,6 +17,7 @@ mod keys;
 mod memories;
 mod memory;
 mod node;
+mod notices;
 mod once;
 mod operators;
 mod privacy;
@@ -41,6 +42,7 @@ use crate::request::{Permit, View};
 
 pub use self::{
     errors::{finish_errors, refusal},
+    notices::Notices,
     once::StartedMutations,
     root::Deadline,
     scalars::InexactNumbers,

@@ -177,7 +177,7 @@ impl OperatorMutation {
             ..OrgSettings::default()
         };
         if let Some(policy) = input.pii_policy {
-            settings.pii_policy = settings.pii_policy.amended(&policy.into()).0;
+            settings.pii_policy = settings.pii_policy.amended(&policy.try_into()?)?.0;
         }
         let made = permit
             .create_org(&input.external_id, &input.name, settings)

@@ -6,6 +6,7 @@ use super::Access;
 use super::enums::PiiAction;
 use crate::error::Result;
 use crate::memory::PiiInspector;
+use crate::networks::Networks;
 use crate::org::OrgManager;
 use crate::org::policy::PolicyStatus;
 use crate::pii::{self, Amendment, Category, Policy};
@@ -77,6 +78,44 @@ fn redact(text: &str) -> PiiRedaction {
     }
 }
 
+/// What an org has exempted from its PII policy.
+#[derive(SimpleObject)]
+struct NeverRedact {
+    /// Email addresses at these domains and their subdomains.
+    domains: Vec<String>,
+    /// IP addresses in these blocks.
+    cidrs: Vec<String>,
+    /// These values, of any category.
+    values: Vec<String>,
+}
+
+impl From<pii::ExemptLists> for NeverRedact {
+    fn from(
+        pii::ExemptLists {
+            domains,
+            cidrs,
+            values,
+        }: pii::ExemptLists,
+    ) -> Self {
+        Self {
+            domains,
+            cidrs: cidrs.names(),
+            values,
+        }
+    }
+}
+
+/// Each list that is given replaces the stored one, and has at most 100 entries.
+#[derive(InputObject, Default)]
+struct NeverRedactInput {
+    /// Email addresses at these domains and their subdomains.
+    domains: Option<Vec<String>>,
+    /// IP addresses in these blocks, such as 192.0.2.0/24.
+    cidrs: Option<Vec<String>>,
+    /// These values, of any category. An email's case and a number's layout do not matter.
+    values: Option<Vec<String>>,
+}
+
 macro_rules! policy_types {
     ($($(#[doc = $doc:tt])+ $field:ident: $category:ident,)*) => {
         /// What the org does with each category of personal data.
@@ -85,48 +124,65 @@ macro_rules! policy_types {
             $($(#[doc = $doc])+ $field: PiiAction,)*
             /// Whether a Presidio analyzer looks for names and places.
             second_tier: bool,
+            /// What is left as it is, whatever its category's action.
+            never_redact: NeverRedact,
         }
 
-        /// A change to a PII policy. Fields left out keep their values; a new org redacts everything and has no second tier.
+        /// A change to a PII policy. Fields left out keep their values; a new org redacts everything but private addresses, and has no second tier.
         #[derive(InputObject, Default)]
         pub(super) struct PiiPolicyInput {
             $($(#[doc = $doc])+ $field: Option<PiiAction>,)*
             /// Whether a Presidio analyzer looks for names and places. While it is down, writes fail with `UNAVAILABLE`.
             second_tier: Option<bool>,
+            /// What is left as it is, whatever its category's action.
+            never_redact: Option<NeverRedactInput>,
         }
 
         impl From<&Policy> for PiiPolicy {
             fn from(policy: &Policy) -> Self {
-                Self { $($field: policy.setting(Category::$category).into(),)* second_tier: policy.second_tier }
+                Self { $($field: policy.setting(Category::$category).into(),)* second_tier: policy.second_tier, never_redact: policy.never_redact.lists().into() }
             }
         }
 
-        impl From<PiiPolicyInput> for Amendment {
-            fn from(input: PiiPolicyInput) -> Self {
+        impl TryFrom<PiiPolicyInput> for Amendment {
+            type Error = crate::error::Error;
+
+            fn try_from(input: PiiPolicyInput) -> Result<Self> {
                 let actions = [$(input.$field.map(|action| (Category::$category, action.into()))),*];
-                Self { actions: actions.into_iter().flatten().collect(), second_tier: input.second_tier }
+                let NeverRedactInput { domains, cidrs, values } = input.never_redact.unwrap_or_default();
+                Ok(Self {
+                    actions: actions.into_iter().flatten().collect(),
+                    second_tier: input.second_tier,
+                    exempt_domains: domains,
+                    exempt_cidrs: cidrs.map(|cidrs| Networks::parse("neverRedact.cidrs", &cidrs)).transpose()?,
+                    exempt_values: values,
+                })
             }
         }
     };
 }
 
 policy_types! {
-    /// Providers' keys, bearer tokens and private keys.
+    /// Providers' keys, bearer tokens, session cookies and private keys.
     api_key: ApiKey,
-    /// Payment card numbers.
+    /// Values that are named as passwords.
+    password: Password,
+    /// Payment card numbers and security codes.
     credit_card: CreditCard,
     /// US Social Security numbers.
     ssn: Ssn,
     /// International bank account numbers.
     iban: Iban,
-    /// URLs that carry a token or a password.
+    /// URLs that carry a token.
     url_with_token: UrlWithToken,
     /// Telephone numbers.
     phone: Phone,
     /// Email addresses.
     email: Email,
-    /// IPv4 and IPv6 addresses.
+    /// Public IPv4 and IPv6 addresses.
     ip_address: IpAddress,
+    /// Addresses in private ranges, such as 10.0.0.0/8.
+    private_ip: PrivateIp,
     /// People's names. Applies only with the second tier.
     person: Person,
     /// Places. Applies only with the second tier.
@@ -164,7 +220,7 @@ pub struct PrivacyQuery;
 
 #[Object]
 impl PrivacyQuery {
-    /// Finds every first-tier category in a text, whatever the org's policy. Nothing is stored.
+    /// Finds every first-tier category in a text but private addresses, whatever the org's policy. Nothing is stored.
     async fn detect_pii(
         &self,
         ctx: &Context<'_>,
@@ -176,7 +232,7 @@ impl PrivacyQuery {
             .map(Some)
     }
 
-    /// Replaces every first-tier category in a text, whatever the org's policy. Nothing is stored.
+    /// Replaces every first-tier category in a text but private addresses, whatever the org's policy. Nothing is stored.
     async fn redact_pii(
         &self,
         ctx: &Context<'_>,
@@ -206,7 +262,9 @@ impl PrivacyMutation {
         #[graphql(desc = "The change.")] input: PiiPolicyInput,
     ) -> Result<Option<OrgPolicy>> {
         let manager = ctx.permit::<OrgManager>()?;
-        Ok(Some(manager.set_pii_policy(&input.into()).await?.into()))
+        Ok(Some(
+            manager.set_pii_policy(&input.try_into()?).await?.into(),
+        ))
     }
 
     /// Changes the language of text search. Stored memories are indexed again in the background.

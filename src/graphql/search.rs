@@ -1,5 +1,7 @@
 //! Searching an agent's memories.
 
+use super::Notices;
+use crate::memory::search::Found;
 use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
 
 use super::enums::SearchMode;
@@ -93,7 +95,7 @@ pub struct SearchQuery;
 
 #[Object]
 impl SearchQuery {
-    /// An agent's most relevant memories, best first.
+    /// An agent's most relevant memories, best first. If the query has a value that the org redacts, the response's `extensions.notices` says so.
     async fn search(
         &self,
         ctx: &Context<'_>,
@@ -112,7 +114,14 @@ impl SearchQuery {
             recency_weight: input.recency_weight,
         };
         let as_of = search.filter.as_of.map(scalars::Time);
-        let hits = reader.search(search).await?.into_iter();
+        let Found { hits, unmatchable } = reader.search(search).await?;
+        for category in unmatchable.iter() {
+            let message = format!(
+                "this org redacts {category}, so that value in the query cannot be matched, and the hits may be about another; the action FINGERPRINT keeps emails, phone numbers and IP addresses findable"
+            );
+            Notices::add(ctx, "UNMATCHABLE_VALUE", message);
+        }
+        let hits = hits.into_iter();
         Ok(Some(
             hits.map(|hit| SearchHit {
                 memory: Memory::new(ctx.view(), hit.memory).at(as_of),

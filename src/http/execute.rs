@@ -104,12 +104,14 @@ impl Executor {
         let view = self.view(&tenant);
         let reply = match request {
             Ok((request, _)) => {
+                let notices = graphql::Notices::default();
                 let request = request
                     .data(view.clone())
                     .data(StartedMutations::default())
+                    .data(notices.clone())
                     .data(Deadline(Instant::now() + DEADLINE));
-                view.drive(Box::pin(self.schema.execute(request)))
-                    .await
+                notices
+                    .attach_to(view.drive(Box::pin(self.schema.execute(request))).await)
                     .into()
             }
             Err(refused) => *refused,

@@ -3,6 +3,7 @@
 pub mod conflicts;
 mod inspect;
 mod model;
+mod prints;
 pub mod read;
 pub mod review;
 pub(crate) mod row;

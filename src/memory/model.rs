@@ -86,6 +86,8 @@ pub struct Memory {
     pub labels: Vec<Label>,
     pub status: Status,
     pub redactions: Vec<String>,
+    /// Fingerprints of redacted values. They are never served.
+    pub prints: Vec<String>,
     pub revision: i32,
     pub helpful_votes: i32,
     pub unhelpful_votes: i32,
@@ -106,6 +108,7 @@ impl Memory {
     pub(crate) fn admitted(self, admitted: &Admitted) -> Self {
         Self {
             text: admitted.text.clone(),
+            prints: admitted.prints.clone(),
             redactions: Categories::named(&self.redactions)
                 .union(admitted.redactions)
                 .names(),

@@ -68,6 +68,7 @@ row! {
         category: String,
         labels: String as text,
         redactions: Vec<String>,
+        prints: Vec<String>,
         verdict: Option<String> as text,
     }
     // Worked out for a past time, in `history`.
@@ -128,6 +129,7 @@ impl Row {
             },
             labels: labels.unwrap_or_else(|| vec![Label::certain(category)]),
             status: self.status.parse().ok()?,
+            prints: self.prints,
             redactions,
             revision: self.revision,
             helpful_votes: self.helpful_votes,

@@ -42,12 +42,17 @@ impl OrgManager {
     pub async fn set_pii_policy(&self, amendment: &Amendment) -> Result<PolicyStatus> {
         let tx = self.caller.tenant.write_alone();
         let mut settings = OrgSettings::clone(&*tx.settings().await?);
-        let (policy, changed) = settings.pii_policy.amended(amendment);
+        let (policy, changed) = settings.pii_policy.amended(amendment)?;
+        let (lists, were) = (
+            policy.never_redact.lists(),
+            settings.pii_policy.never_redact.lists(),
+        );
         if policy.second_tier && !settings.pii_policy.second_tier {
             self.caller.services.analyzer.require()?;
         }
-        if !changed.is_empty() {
-            let second_tier = !changed.intersection(SECOND_TIER).is_empty();
+        if !changed.is_empty() || lists != were {
+            let second_tier =
+                !changed.intersection(SECOND_TIER).is_empty() || lists.values != were.values;
             rescan::start(
                 &tx,
                 Rescan {
@@ -58,8 +63,17 @@ impl OrgManager {
             .await?;
         }
         let change = json!({"pii_policy": policy});
+        // The lists hold personal data, and nothing can be erased from the log.
+        let mut detail = change.clone();
+        detail["pii_policy"]["never_redact"] = json!({"domains": lists.domains.len(), "cidrs": lists.cidrs.names().len(), "values": lists.values.len()});
         settings.pii_policy = policy;
-        save(tx, settings, "org.set_pii_policy", change).await
+        save(
+            tx,
+            settings,
+            audit::Entry::new("org.set_pii_policy").detail(detail),
+            change,
+        )
+        .await
     }
 
     pub async fn set_language(&self, name: &str) -> Result<PolicyStatus> {
@@ -79,11 +93,12 @@ impl OrgManager {
             )
             .await?;
         }
+        let change = json!({"language": language.name()});
         save(
             tx,
             settings,
-            "org.set_language",
-            json!({"language": language.name()}),
+            audit::Entry::new("org.set_language").detail(change.clone()),
+            change,
         )
         .await
     }
@@ -92,10 +107,10 @@ impl OrgManager {
 async fn save(
     tx: WriteTx,
     settings: OrgSettings,
-    action: &'static str,
+    entry: audit::Entry,
     change: Value,
 ) -> Result<PolicyStatus> {
     let status = PolicyStatus::of(&tx, Arc::new(settings)).await?;
-    let entry = audit::Entry::new(action).detail(change.clone());
+
     save_settings(tx, change, entry).await.map(|()| status)
 }

@@ -1,7 +1,9 @@
 //! The parts of a memory in which a caller can write anything.
 
+use super::Sought;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::borrow::Cow;
 
 use super::{Categories, find, redact};
 use crate::error::{Code, Result};
@@ -16,11 +18,11 @@ pub struct FreeText {
 
 impl FreeText {
     /// Which of the wanted categories occur anywhere in it.
-    pub fn categories(&self, wanted: Categories) -> Categories {
-        let mut found = Categories::NONE;
-        if !wanted.is_empty() {
+    pub fn categories(&self, wanted: impl Into<Sought>) -> Categories {
+        let (wanted, mut found): (Sought, _) = (wanted.into(), Categories::NONE);
+        if !wanted.categories.is_empty() {
             self.each_text(&mut |text, label| {
-                for hit in find(text, label, wanted) {
+                for hit in find(text, label, &wanted) {
                     found.insert(hit.category);
                 }
             });
@@ -29,10 +31,10 @@ impl FreeText {
     }
 
     /// As [`Self::categories`], with those too that occur only inside a match of another.
-    pub fn every_category(&self, wanted: Categories) -> Categories {
+    pub fn every_category(&self, wanted: &Sought) -> Categories {
         let mut found = Categories::NONE;
         loop {
-            let more = self.categories(wanted.difference(found));
+            let more = self.categories(wanted.with(wanted.categories.difference(found)));
             if more.is_empty() {
                 return found;
             }
@@ -41,17 +43,17 @@ impl FreeText {
     }
 
     /// Replaces the wanted categories with placeholders, and says which there were.
-    pub fn redact(&mut self, wanted: Categories) -> Result<Categories> {
-        let mut found = Categories::NONE;
+    pub fn redact(&mut self, wanted: impl Into<Sought>) -> Result<Categories> {
+        let (wanted, mut found): (Sought, _) = (wanted.into(), Categories::NONE);
         self.rewrite(&mut |text, label| {
-            let (redacted, categories) = redact(text, label, wanted);
+            let (redacted, categories) = redact(text, label, &wanted);
             found = found.union(categories);
             (!categories.is_empty()).then(|| redacted.into_owned())
         })?;
         Ok(found)
     }
 
-    /// Shows every piece of text, with the metadata key that it sits under.
+    /// Shows every piece of text, with the metadata keys that it sits under.
     pub fn each_text(&self, visit: &mut impl FnMut(&str, &str)) {
         visit(&self.content, "");
         self.tags.iter().for_each(|tag| visit(tag, ""));
@@ -100,6 +102,14 @@ fn json_size(value: &Value) -> usize {
         }
 }
 
+/// The label of a value under `key`: as much of the keys above it as is ever read, and then its own.
+fn below<'k>(label: &str, key: &'k str) -> Cow<'k, str> {
+    match &label[label.ceil_char_boundary(label.len().saturating_sub(96))..] {
+        "" => key.into(),
+        above => format!("{above} {key}").into(),
+    }
+}
+
 fn each_json_text(value: &Value, label: &str, visit: &mut impl FnMut(&str, &str)) {
     match value {
         Value::String(text) => visit(text, label),
@@ -110,7 +120,7 @@ fn each_json_text(value: &Value, label: &str, visit: &mut impl FnMut(&str, &str)
         Value::Object(fields) => {
             for (key, field) in fields {
                 visit(key, "");
-                each_json_text(field, key, visit);
+                each_json_text(field, &below(label, key), visit);
             }
         }
         _ => {}
@@ -130,7 +140,7 @@ fn rewrite_json(
                 .iter_mut()
                 .try_for_each(|item| rewrite_json(item, label, change));
         }
-        Value::Object(fields) => return rewrite_object(fields, change),
+        Value::Object(fields) => return rewrite_object(fields, label, change),
         _ => None,
     };
     if let Some(changed) = changed {
@@ -141,13 +151,16 @@ fn rewrite_json(
 
 fn rewrite_object(
     fields: &mut Map<String, Value>,
+    label: &str,
     change: &mut impl FnMut(&str, &str) -> Option<String>,
 ) -> Result<()> {
     for (key, mut field) in std::mem::take(fields) {
-        rewrite_json(&mut field, &key, change)?;
+        rewrite_json(&mut field, &below(label, &key), change)?;
         let key = match change(&key, "") {
             // The guard will read the value under its new key, which may say less about it.
-            Some(changed) => rewrite_json(&mut field, &changed, change).map(|()| changed)?,
+            Some(changed) => {
+                rewrite_json(&mut field, &below(label, &changed), change).map(|()| changed)?
+            }
             None => key,
         };
         if fields.insert(key, field).is_some() {

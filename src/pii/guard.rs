@@ -44,7 +44,7 @@ impl Policy {
             && unheard.intersection(verdict.found).is_empty()
             && row
                 .free_text()
-                .categories(forbidden.difference(SECOND_TIER))
+                .categories(self.sought(forbidden.difference(SECOND_TIER)))
                 .is_empty()
     }
 

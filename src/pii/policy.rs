@@ -1,5 +1,7 @@
 //! What an org wants done with each category, and what that means for a write.
 
+use super::{ExemptLists, Exemptions, Sought};
+use crate::networks::Networks;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -11,19 +13,29 @@ use crate::error::{Code, Result};
 pub const SECOND_TIER: Categories =
     Categories::from_bits(1 << Category::Person as u16 | 1 << Category::Location as u16);
 
+/// The values that people look a memory up by.
+const FINGERPRINTABLE: [Category; 4] = [
+    Category::Email,
+    Category::Phone,
+    Category::IpAddress,
+    Category::PrivateIp,
+];
+
 /// What happens to text in which a category is found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     #[default]
     Redact,
+    /// As `Redact`, and a keyed fingerprint of the value is kept to find the memory by.
+    Fingerprint,
     Quarantine,
     Reject,
     Allow,
     AllowPrivate,
 }
 
-/// An action for each category, by name. A category that is not listed is redacted.
+/// An action for each category, by name. A sensitive category that is not listed is redacted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Policy {
@@ -34,6 +46,7 @@ pub struct Policy {
     pub edition: u32,
     /// The edition that last changed each category's action.
     pub changed_in: BTreeMap<String, u32>,
+    pub never_redact: Exemptions,
 }
 
 /// A change to a policy. What it does not name stays as it is.
@@ -41,6 +54,9 @@ pub struct Policy {
 pub struct Amendment {
     pub actions: Vec<(Category, Action)>,
     pub second_tier: Option<bool>,
+    pub exempt_domains: Option<Vec<String>>,
+    pub exempt_cidrs: Option<Networks>,
+    pub exempt_values: Option<Vec<String>>,
 }
 
 /// Text that a policy has let in.
@@ -50,15 +66,19 @@ pub struct Admitted {
     pub redactions: Categories,
     /// It must be held for review, and not indexed, cached or embedded.
     pub quarantined: bool,
+    /// Of the values that were replaced under [`Action::Fingerprint`]. Whoever has the key adds them.
+    pub prints: Vec<String>,
 }
 
 impl Policy {
     /// The action as the org set it.
     pub fn setting(&self, category: Category) -> Action {
-        self.actions
-            .get(category.name())
-            .copied()
-            .unwrap_or_default()
+        let usual = if Categories::SENSITIVE.contains(category) {
+            Action::Redact
+        } else {
+            Action::Allow
+        };
+        self.actions.get(category.name()).copied().unwrap_or(usual)
     }
 
     fn in_force(&self, category: Category) -> Action {
@@ -69,20 +89,28 @@ impl Policy {
         }
     }
 
-    /// The action for a memory that is, or is not, private to an actor.
+    /// The action for a memory that is, or is not, private to an actor. To the text, `Fingerprint` is `Redact`.
     pub fn action(&self, category: Category, private: bool) -> Action {
         match self.in_force(category) {
             Action::AllowPrivate if private => Action::Allow,
-            Action::AllowPrivate => Action::Redact,
+            Action::AllowPrivate | Action::Fingerprint => Action::Redact,
             action => action,
         }
     }
 
     /// The policy after a change, and the categories that it now treats differently.
-    pub fn amended(&self, amendment: &Amendment) -> (Self, Categories) {
-        let mut next = self.clone();
+    pub fn amended(&self, amendment: &Amendment) -> Result<(Self, Categories)> {
+        let (mut next, lists) = (self.clone(), self.never_redact.lists());
+        next.never_redact = Exemptions::new(ExemptLists {
+            domains: amendment.exempt_domains.clone().unwrap_or(lists.domains),
+            cidrs: amendment.exempt_cidrs.clone().unwrap_or(lists.cidrs),
+            values: amendment.exempt_values.clone().unwrap_or(lists.values),
+        })?;
         next.second_tier = amendment.second_tier.unwrap_or(self.second_tier);
         for (category, action) in &amendment.actions {
+            if *action == Action::Fingerprint && !FINGERPRINTABLE.contains(category) {
+                return Err(Code::BadInput.error(format!("FINGERPRINT is for emails, phone numbers and IP addresses, and not for {category}")));
+            }
             next.actions.insert(category.name().into(), *action);
         }
         let differs = |category: &Category| next.in_force(*category) != self.in_force(*category);
@@ -91,7 +119,25 @@ impl Policy {
         for category in changed.iter() {
             next.changed_in.insert(category.name().into(), next.edition);
         }
-        (next, changed)
+        Ok((next, changed))
+    }
+
+    /// These categories, less what the org has exempted.
+    pub fn sought(&self, categories: Categories) -> Sought {
+        Sought {
+            categories,
+            exemptions: self.never_redact.clone(),
+        }
+    }
+
+    /// What gets this action in every memory, private or shared.
+    pub fn set_to(&self, action: Action) -> Sought {
+        self.sought(
+            Categories::ALL
+                .iter()
+                .filter(|category| self.in_force(*category) == action)
+                .collect(),
+        )
     }
 
     pub(super) fn last_change(&self, category: Category) -> u32 {
@@ -107,7 +153,7 @@ impl Policy {
     /// the analyzer.
     pub fn may_quarantine(&self, text: &FreeText, private: bool) -> bool {
         let held = self.categories(private, |action| action == Action::Quarantine);
-        !held.intersection(SECOND_TIER).is_empty() || !text.categories(held).is_empty()
+        !held.intersection(SECOND_TIER).is_empty() || !text.categories(self.sought(held)).is_empty()
     }
 
     /// Applies the first tier to free text outside a memory, such as a key's name, that arrived in
@@ -116,7 +162,7 @@ impl Policy {
         let rejects = self.categories(false, |action| action == Action::Reject);
         refuse(
             field,
-            find(text, "", rejects)
+            find(text, "", self.sought(rejects))
                 .iter()
                 .map(|hit| hit.category)
                 .collect(),
@@ -134,8 +180,10 @@ impl Policy {
     /// Applies the first tier to text on its way in.
     pub fn admit(&self, mut text: FreeText, private: bool) -> Result<Admitted> {
         let those_to = |wanted| {
-            self.categories(private, |action| action == wanted)
-                .difference(SECOND_TIER)
+            self.sought(
+                self.categories(private, |action| action == wanted)
+                    .difference(SECOND_TIER),
+            )
         };
         let rejected = text.categories(those_to(Action::Reject));
         let redactions = text.redact(those_to(Action::Redact))?;
@@ -147,6 +195,7 @@ impl Policy {
             text,
             redactions,
             quarantined,
+            prints: Vec::new(),
         })
     }
 }

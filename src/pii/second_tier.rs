@@ -1,5 +1,6 @@
 //! Names and places: what the analyzer finds in a memory, and what the policy does about it.
 
+use super::Sought;
 use std::{
     collections::{HashMap, HashSet},
     ops::Range,
@@ -41,9 +42,9 @@ impl Findings {
 
 impl Analyzer {
     /// Finds the wanted categories of the second tier. If there are none, no call is made.
-    pub async fn find(&self, text: &FreeText, wanted: Categories) -> Result<Findings> {
+    pub async fn find(&self, text: &FreeText, wanted: Sought) -> Result<Findings> {
         let mut findings = Findings::default();
-        if wanted.intersection(SECOND_TIER).is_empty() {
+        if wanted.categories.intersection(SECOND_TIER).is_empty() {
             return Ok(findings);
         }
         let (mut joined, mut pieces, mut seen) = (String::new(), Vec::new(), HashSet::new());
@@ -59,10 +60,12 @@ impl Analyzer {
         if pieces.is_empty() {
             return Ok(findings);
         }
-        let mut hits = self.analyze(&joined).await?;
-        hits.retain(|hit| wanted.contains(hit.category));
+        let hits = self.analyze(&joined).await?;
         for piece in pieces {
-            let inside = within(&joined, &piece, &hits);
+            let mut inside = within(&joined, &piece, &hits);
+            inside.retain(|hit| {
+                wanted.includes(hit.category, &joined[piece.clone()][hit.range.clone()])
+            });
             if !inside.is_empty() {
                 findings.0.insert(joined[piece].to_owned(), inside);
             }
@@ -71,7 +74,7 @@ impl Analyzer {
     }
 
     /// As [`Self::find`] for each text, in the order given.
-    pub async fn find_each(&self, texts: Vec<(&FreeText, Categories)>) -> Result<Vec<Findings>> {
+    pub async fn find_each(&self, texts: Vec<(&FreeText, Sought)>) -> Result<Vec<Findings>> {
         let mut calls = Vec::with_capacity(texts.len());
         for (text, wanted) in texts {
             calls.push(self.find(text, wanted).boxed());
@@ -91,7 +94,7 @@ impl Analyzer {
         }
         let asked = texts
             .iter()
-            .map(|(admitted, private)| (&admitted.text, policy.forbidden(*private)))
+            .map(|(admitted, private)| (&admitted.text, policy.sought(policy.forbidden(*private))))
             .collect();
         let findings = self.find_each(asked).await?;
         for (at, ((admitted, private), found)) in texts.into_iter().zip(findings).enumerate() {

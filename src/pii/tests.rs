@@ -62,7 +62,9 @@ fn with(actions: &[(Category, Action)], policy: &Policy) -> Policy {
         .amended(&Amendment {
             actions: actions.to_vec(),
             second_tier: None,
+            ..Amendment::default()
         })
+        .unwrap()
         .0
 }
 
@@ -103,7 +105,7 @@ fn the_guard_passes_whatever_a_write_or_a_release_stores() {
 
         let forbidden = policy.forbidden(private);
         row.2 = Verdict {
-            approved: row.0.every_category(forbidden),
+            approved: row.0.every_category(&forbidden.into()),
             edition: policy.edition,
             ..row.2
         };

@@ -291,7 +291,7 @@ pub(super) fn presentable(policy: &Policy, mut memory: Memory) -> Option<Memory>
         if !forbidden.intersection(SECOND_TIER).is_empty() {
             return None;
         }
-        let redacted = memory.text.redact(forbidden).ok()?;
+        let redacted = memory.text.redact(policy.sought(forbidden)).ok()?;
         memory.redactions = Categories::named(&memory.redactions)
             .union(redacted)
             .names();

@@ -156,6 +156,7 @@ impl Record {
         let text = self.fields()?.text();
         match self {
             Self::Memory(record) => Some(Memory {
+                prints: Vec::new(),
                 id: record.id,
                 agent_id: record.agent_id,
                 actor_id: record.actor_id.clone(),

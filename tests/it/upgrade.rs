@@ -130,3 +130,11 @@ fn a_migration_starts_the_rescan_for_this_detector() {
     let migrator = migrations::migrator();
     assert!(migrator.iter().any(|it| it.sql.as_str().contains(&call)));
 }
+
+#[tokio::test]
+async fn an_org_from_before_keeps_redacting_private_addresses() {
+    let (app, _) = upgraded().await;
+    let actions =
+        "SELECT array_agg(DISTINCT settings #>> '{pii_policy, actions, private_ip}') FROM orgs";
+    assert_eq!(app.value(actions).await, json!(["redact"]));
+}

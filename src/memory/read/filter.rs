@@ -12,7 +12,12 @@ use crate::error::{Code, Result};
 use crate::memory::row::READABLE;
 use crate::memory::write::input;
 use crate::memory::{Category, Status};
+use crate::memory::{prints::Prints, row::object};
+use crate::page::MAX_ITEMS;
+use crate::pii::{Action, FreeText};
+use crate::tenant::Tx;
 use crate::tenant::{ActorId, Sql, TenantCtx};
+use serde_json::json;
 
 const MAX_CONDITIONS: usize = 16;
 
@@ -35,6 +40,8 @@ pub struct Filter {
     pub statuses: Option<Vec<Status>>,
     /// Read memories as they were at this time.
     pub as_of: Option<DateTime<Utc>>,
+    /// Has all of these fingerprints. Only [`Self::as_stored`] sets them.
+    pub prints: Vec<String>,
 }
 
 /// A test of one top-level metadata key, within one JSON type.
@@ -42,13 +49,15 @@ pub struct Filter {
 pub struct Condition {
     pub key: String,
     pub eq: Option<Value>,
+    /// Equal to one of these.
+    pub any_of: Option<Vec<Value>>,
     pub gte: Option<Value>,
     pub lte: Option<Value>,
 }
 
 impl Filter {
     /// Refuses a filter that could not be meant, or could not be sent to Postgres.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if let Some(session) = &self.session_id {
             check::storable("filter.sessionId", session, input::MAX_ID_BYTES)?;
         }
@@ -70,6 +79,70 @@ impl Filter {
             .iter()
             .enumerate()
             .try_for_each(|(at, condition)| condition.check(&format!("filter.metadata[{at}]")))
+    }
+
+    /// The checked filter, with its values in the form that the org's policy stores them in.
+    pub(crate) async fn as_stored(&self, tx: &Tx) -> Result<Self> {
+        let mut filter = self.clone();
+        if self.tags.is_empty() && self.metadata.is_empty() {
+            return Ok(filter);
+        }
+        let policy = &tx.settings().await?.pii_policy;
+        let (redacted, fingerprinted) = (
+            policy.set_to(Action::Redact),
+            policy.set_to(Action::Fingerprint),
+        );
+        let mut asked = Vec::new();
+        let mut store = |field: &str, mut text: FreeText, is_one_value: bool| {
+            let unmatchable = if is_one_value {
+                redacted.categories
+            } else {
+                redacted.categories.union(fingerprinted.categories)
+            };
+            if let Some(category) = text.categories(redacted.with(unmatchable)).iter().next() {
+                return Err(Code::BadInput.error(format!("{field}: this org redacts {category}, so no memory can match this value; only eq and tags find one, under the action FINGERPRINT")));
+            }
+            let sent = text.clone();
+            asked.extend((!text.redact(&fingerprinted)?.is_empty()).then_some(sent));
+            Ok(text)
+        };
+        filter.tags = store(
+            "filter.tags",
+            FreeText {
+                tags: filter.tags,
+                ..FreeText::default()
+            },
+            true,
+        )?
+        .tags;
+        for (
+            at,
+            Condition {
+                key, eq, any_of, ..
+            },
+        ) in filter.metadata.iter_mut().enumerate()
+        {
+            let field = format!("filter.metadata[{at}]");
+            let under_key = |value: &Value| FreeText {
+                metadata: json!({key.as_str(): value}),
+                ..FreeText::default()
+            };
+            for value in any_of.iter().flatten() {
+                store(&field, under_key(value), false)?;
+            }
+            if let Some(value) = eq {
+                let stored = store(&field, under_key(value), true)?.metadata;
+                (*key, *value) = object(stored).into_iter().next().unwrap_or_default();
+            }
+        }
+        if !asked.is_empty() {
+            let fingerprinter = tx.fingerprinter().await?;
+            filter.prints = asked
+                .iter()
+                .flat_map(|text| Prints::new(&fingerprinter, policy).of(text))
+                .collect();
+        }
+        Ok(filter)
     }
 
     /// `FROM … m WHERE …` clauses whose rows together are the memories meant, each read from one
@@ -166,6 +239,9 @@ impl Filter {
         if !self.tags.is_empty() {
             all.push(format!("m.tags @> {}", sql.param(self.tags.clone())));
         }
+        if !self.prints.is_empty() {
+            all.push(format!("m.prints @> {}", sql.param(self.prints.clone())));
+        }
         for condition in &self.metadata {
             condition.push(sql, &mut all);
         }
@@ -186,8 +262,9 @@ impl Condition {
         if [&self.eq, &self.gte, &self.lte]
             .iter()
             .all(|operand| operand.is_none())
+            && self.any_of.is_none()
         {
-            return Err(Code::BadInput.error(format!("{field}: give eq, gte or lte")));
+            return Err(Code::BadInput.error(format!("{field}: give eq, in, gte or lte")));
         }
         if self
             .gte
@@ -199,8 +276,10 @@ impl Condition {
                 Code::BadInput.error(format!("{field}: gte and lte take a number or a string"))
             );
         }
+        check::at_most(field, self.any_of.as_ref().map_or(0, Vec::len), MAX_ITEMS)?;
         self.eq
             .iter()
+            .chain(self.any_of.iter().flatten())
             .chain(&self.gte)
             .chain(&self.lte)
             .try_for_each(|operand| input::check_json(field, operand))
@@ -212,6 +291,12 @@ impl Condition {
             all.push(format!(
                 "m.metadata -> {key} = {}",
                 sql.param(value.clone())
+            ));
+        }
+        if let Some(values) = &self.any_of {
+            all.push(format!(
+                "m.metadata -> {key} = ANY(ARRAY(SELECT jsonb_array_elements({})))",
+                sql.param(json!(values))
             ));
         }
         for (operator, bound) in [(">=", &self.gte), ("<=", &self.lte)] {

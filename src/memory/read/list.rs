@@ -58,6 +58,7 @@ impl Reader {
         window: &Window<ListPosition>,
     ) -> Result<Page<ScreenedMemory>> {
         filter.check()?;
+        let filter = &filter.as_stored(self.snapshot.tx()).await?;
         if window
             .after
             .iter()
@@ -121,6 +122,7 @@ impl Reader {
 
     /// How many memories the list has in all.
     pub async fn count(&self, agent: Option<Uuid>, filter: &Filter) -> Result<i64> {
+        let filter = &filter.as_stored(self.snapshot.tx()).await?;
         if let (Some(agent), true) = (agent, *filter == Filter::default()) {
             return self.memory_count(agent).await;
         }

@@ -62,7 +62,7 @@ impl Reviewer {
             texts.push(std::mem::take(&mut memory.text));
             memories.push(memory);
         }
-        let redacted = redact_each(&self.caller.services.analyzer, texts, wanted).await?;
+        let redacted = redact_each(&self.caller.services.analyzer, texts, wanted.into()).await?;
         let mut items = Vec::new();
         for (memory, Redacted { text, found, .. }) in memories.into_iter().zip(redacted) {
             let categories = found.union(memory.verdict.found);

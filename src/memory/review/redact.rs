@@ -4,6 +4,7 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use crate::error::{Error, Result};
+use crate::pii::Sought;
 use crate::pii::{Analyzer, Categories, FreeText, SECOND_TIER};
 
 pub(super) struct Redacted {
@@ -22,7 +23,7 @@ impl Redacted {
         })
     }
 
-    fn first_tier(&mut self, wanted: Categories) -> Result<()> {
+    fn first_tier(&mut self, wanted: &Sought) -> Result<()> {
         self.found = self.found.union(self.text.categories(wanted));
         self.apply(|text| text.redact(wanted).map(drop))
     }
@@ -32,15 +33,16 @@ impl Redacted {
 pub(super) async fn redact_each(
     analyzer: &Analyzer,
     texts: Vec<FreeText>,
-    wanted: Categories,
+    wanted: Sought,
 ) -> Result<Vec<Redacted>> {
+    let sought = wanted.clone();
     let first_tier = move |text| {
         let mut redacted = Redacted {
             text,
             found: Categories::NONE,
             collision: None,
         };
-        redacted.first_tier(wanted).map(|()| redacted)
+        redacted.first_tier(&sought).map(|()| redacted)
     };
     let all = move || {
         texts
@@ -49,14 +51,14 @@ pub(super) async fn redact_each(
             .collect::<Result<Vec<_>>>()
     };
     let mut all = spawn_blocking(all).await??;
-    let questions = all.iter().map(|one| (&one.text, wanted)).collect();
+    let questions = all.iter().map(|one| (&one.text, wanted.clone())).collect();
     let answers = analyzer.find_each(questions).await?;
     let second_tier = move || {
         for (one, names) in all.iter_mut().zip(answers) {
             if !names.categories().is_empty() {
                 one.found = one.found.union(names.categories());
                 one.apply(|text| names.redact(text, SECOND_TIER))?;
-                one.first_tier(wanted)?;
+                one.first_tier(&wanted)?;
             }
         }
         Ok(all)

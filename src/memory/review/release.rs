@@ -11,10 +11,12 @@ use super::redact::{Redacted, redact_each};
 use crate::audit;
 use crate::blocking::offload_if_large;
 use crate::error::{Code, Result};
+use crate::memory::prints::Prints;
 use crate::memory::read::history;
 use crate::memory::row::{HELD, Row, Stored, with_ids};
 use crate::memory::write::{Entry, Locked, Write, find, pipeline, require_own};
 use crate::memory::{Memory, Reviewer, ScreenedMemory, audit_entry};
+use crate::pii::Sought;
 use crate::pii::{Categories, SECOND_TIER, Verdict};
 use crate::request::Caller;
 use crate::tenant::{OrgSettings, Tx, WriteTx};
@@ -108,14 +110,15 @@ impl Write for Release<'_> {
         if !seen.is_in_quarantine() && !self.redact {
             return Ok(Vec::new());
         }
-        let forbidden = policy.forbidden(seen.memory.actor_id.is_some());
+        let forbidden = policy.sought(policy.forbidden(seen.memory.actor_id.is_some()));
         let texts = plan
             .past
             .iter()
             .chain([seen])
             .map(|stored| stored.memory.text.clone())
             .collect();
-        let mut past = redact_each(&self.caller.services.analyzer, texts, forbidden).await?;
+        let mut past =
+            redact_each(&self.caller.services.analyzer, texts, forbidden.clone()).await?;
         let own = past.remove(plan.past.len());
         if !seen.is_in_quarantine() {
             let too_late = "id: this memory has already been released with its personal data; nothing was redacted";
@@ -142,7 +145,12 @@ impl Write for Release<'_> {
             }
         };
         let fingerprinter = self.caller.tenant.fingerprinter().await?;
-        let entry = |stored: &Stored, memory| {
+        let entry = |stored: &Stored, mut memory: Memory| {
+            if self.redact {
+                memory
+                    .prints
+                    .extend(Prints::new(&fingerprinter, policy).of(&stored.memory.text));
+            }
             Entry::rechecked(stored.clone(), memory, false, &fingerprinter)
         };
         let changed = plan
@@ -201,14 +209,9 @@ fn redacted(
 }
 
 /// All that the guard would stop in the text as it is.
-async fn to_approve(
-    held: &Memory,
-    redacted: &Redacted,
-    forbidden: Categories,
-) -> Result<Categories> {
-    let whole = held.text.clone();
-    let first_tier =
-        offload_if_large(whole.size(), move || whole.every_category(forbidden)).await?;
+async fn to_approve(held: &Memory, redacted: &Redacted, sought: Sought) -> Result<Categories> {
+    let (whole, forbidden) = (held.text.clone(), sought.categories);
+    let first_tier = offload_if_large(whole.size(), move || whole.every_category(&sought)).await?;
     // If keys collided, the analyzer has not seen the metadata, so the approval covers all it could find.
     let named = if redacted.collision.is_some() {
         forbidden

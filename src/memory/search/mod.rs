@@ -5,6 +5,7 @@
 
 mod candidates;
 mod index;
+mod privacy;
 mod rank;
 mod time;
 mod words;
@@ -24,8 +25,9 @@ use crate::error::{Code, Result};
 use crate::memory::read::history;
 use crate::memory::whom;
 use crate::page::MAX_ITEMS;
-use crate::text::{self, Language};
-use crate::{agents, check, pii};
+use crate::pii::Categories;
+use crate::text::Language;
+use crate::{agents, check};
 
 pub(super) use self::index::review_index;
 pub use self::{index::maintain_index, rank::Explanation};
@@ -63,6 +65,14 @@ pub struct Hit {
     /// From 0 to 1.
     pub score: f64,
     pub explanation: Explanation,
+}
+
+/// What a search found.
+pub struct Found {
+    /// Best first.
+    pub hits: Vec<Hit>,
+    /// The query has values of these categories, which the org redacts, so no hit is known to be about them.
+    pub unmatchable: Categories,
 }
 
 /// A checked search, in the form that its stages use.
@@ -105,24 +115,24 @@ impl Search {
 
 impl Reader {
     /// The best matches, best first. The page is full whenever enough memories qualify.
-    pub async fn search(&self, mut search: Search) -> Result<Vec<Hit>> {
+    pub async fn search(&self, mut search: Search) -> Result<Found> {
         search.check()?;
         let embedding = self.query_vector(&mut search);
         let vector = self.snapshot.before_connecting(embedding).await?;
         let (tx, ways) = (self.snapshot.tx(), "filter.actorId, filter.shared: true");
         whom::require_for_read(tx, search.agent, &search.filter, search.all_actors, ways).await?;
         let language = self.snapshot.tx().settings().await?.language;
+        let unmatchable =
+            privacy::unmatchable(tx, search.query.as_deref().unwrap_or_default()).await?;
         let text = search
             .query
             .as_deref()
             .filter(|_| search.mode != Mode::Vector);
         let query = Query {
             agent: search.agent,
-            filter: &search.filter,
+            filter: &search.filter.as_stored(tx).await?,
             vector,
-            terms: text
-                .map(|text| text::query_terms(text, language))
-                .unwrap_or_default(),
+            terms: privacy::terms(tx, text.unwrap_or_default()).await?,
             language,
             period: text.and_then(Period::named_in),
             recency: Recency::new(search.recency_weight.unwrap_or(0.0), search.filter.as_of),
@@ -148,7 +158,7 @@ impl Reader {
                 .show(&ranked, search.first, search.filter.as_of)
                 .await?;
             if hits.len() == search.first || is_all {
-                return Ok(hits);
+                return Ok(Found { hits, unmatchable });
             }
             reach *= 4;
         }
@@ -169,8 +179,7 @@ impl Reader {
         let (None, Some(query)) = (&given, &search.query) else {
             return Ok(given);
         };
-        // The embedder may be someone else's server.
-        let redacted = pii::redact_pii(query).text;
+        let redacted = privacy::for_embedder(&self.snapshot, query).await?;
         Ok(Some(
             embedder
                 .embed_query(caller.tenant.org_id(), &redacted)

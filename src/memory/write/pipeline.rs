@@ -5,6 +5,7 @@
 //! One transaction then confirms what was read, and stores rows, index, conflicts and audit entry
 //! together. If anything has changed meanwhile, the write starts over.
 
+use std::collections::BTreeSet;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -20,8 +21,10 @@ use crate::embed::EmbedError;
 use crate::entity::memory;
 use crate::error::{Code, Error, Result};
 use crate::memory::conflicts;
+use crate::memory::prints::{self, Prints};
 use crate::memory::read::history;
 use crate::memory::row::{Row, Stored, with_ids};
+use crate::pii::Action;
 use crate::pii::{Admitted, FreeText};
 use crate::request::Caller;
 use crate::tenant::{OrgSettings, Tx, WriteTx};
@@ -135,9 +138,27 @@ pub(crate) async fn admit(
     let (items, private): (Vec<_>, Vec<_>) =
         texts.iter().map(|one| (one.item, one.is_private)).unzip();
     let under = settings.clone();
+    let keeps_prints = !settings
+        .pii_policy
+        .set_to(Action::Fingerprint)
+        .categories
+        .is_empty();
+    let fingerprinter = if keeps_prints {
+        Some(caller.tenant.fingerprinter().await?)
+    } else {
+        None
+    };
     let first_tier = move |one: Incoming| {
+        let prints = fingerprinter
+            .as_ref()
+            .map(|key| Prints::new(key, &under.pii_policy).of(&one.text));
         let admitted = under.pii_policy.admit(one.text, one.is_private);
-        admitted.map_err(|error| error.at(one.item))
+        admitted
+            .map(|admitted| Admitted {
+                prints: prints.unwrap_or_default(),
+                ..admitted
+            })
+            .map_err(|error| error.at(one.item))
     };
     let all = move || {
         texts
@@ -162,7 +183,15 @@ async fn find_terms(mut entries: Vec<Entry>, language: Language) -> Result<Vec<E
     offload_if_large(bytes.sum(), move || {
         for entry in &mut entries {
             let is_due = entry.is_findable() && entry.reindex != Reindex::Nothing;
-            entry.terms = is_due.then(|| text::terms(&entry.memory.text.content, language));
+            entry.terms = is_due.then(|| {
+                let mut terms = text::terms(&entry.memory.text.content, language);
+                terms.counts.extend(
+                    BTreeSet::from_iter(prints::terms(&entry.memory.prints))
+                        .into_iter()
+                        .map(|print| (print.clone(), 1)),
+                );
+                terms
+            });
         }
         entries
     })

@@ -190,7 +190,7 @@ async fn update_memories(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Result
 async fn update_revisions(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Result<()> {
     if !patches.is_empty() {
         let columns =
-            "content, tags, metadata, redactions, verdict, term_count, terms, frequencies";
+            "content, tags, metadata, redactions, prints, verdict, term_count, terms, frequencies";
         let rest = "FROM p WHERE t.org_id = $1 AND t.memory_id = ANY($2) AND (t.memory_id, t.revision) = (p.memory, p.number)";
         update(tx, "memory_revisions", columns, rest, patches)
             .execute()

@@ -1,5 +1,6 @@
 //! Revising a memory in place, and keeping what it said before.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -10,6 +11,7 @@ use super::{Entry, Locked, find, pipeline};
 use crate::audit;
 use crate::embed::Embedding;
 use crate::error::{Code, Error, Result};
+use crate::memory::prints::Prints;
 use crate::memory::read::hydrate;
 use crate::memory::row::{Row, Stored};
 use crate::memory::write::{Fingerprints, Incoming, Reindex, Target, Write};
@@ -92,13 +94,24 @@ impl Write for Update<'_> {
         if !seen.verdict.approved.is_empty() && given.over(&seen.text, &admitted.text) != seen.text
         {
             let kept = given.over(&seen.text, &FreeText::default());
-            let forbidden = settings.pii_policy.forbidden(is_private);
-            let named = self.caller.services.analyzer.find(&kept, forbidden).await?;
+            let policy = &settings.pii_policy;
+            let forbidden = policy.sought(policy.forbidden(is_private));
+            let named = self
+                .caller
+                .services
+                .analyzer
+                .find(&kept, forbidden.clone())
+                .await?;
             admitted.quarantined |= !kept
                 .categories(forbidden)
                 .union(named.categories())
                 .is_empty();
         }
+        // A part that is sent back with its placeholder still stands for the value that it stood for.
+        let whole = given.over(&seen.text, &given.text());
+        admitted.prints.extend(
+            Prints::new(&self.fingerprinter, &settings.pii_policy).still_in(&whole, &seen.prints),
+        );
         plan.admitted = admitted;
         Ok(vec![self.entry(plan)])
     }
@@ -114,6 +127,7 @@ impl Write for Update<'_> {
         let relied_on_text = !seen.verdict.approved.is_empty();
         if (&current.actor_id, current.verdict) != (&seen.actor_id, seen.verdict)
             || (relied_on_text && current.text != seen.text)
+            || current.prints != seen.prints
         {
             return Ok(false);
         }
@@ -211,6 +225,7 @@ impl Change {
             });
         }
         memory.redactions = redactions.names();
+        memory.prints = Vec::from_iter(BTreeSet::from_iter(admitted.prints.clone()));
         memory.labels = given.labels.clone().unwrap_or(memory.labels);
         memory.expires_at = self.expires_at.unwrap_or(memory.expires_at);
         // The text that is already there has passed the guard, perhaps by a reviewer's approval.
@@ -224,8 +239,13 @@ impl Change {
             }
         }
         // A change that leaves the memory saying the same makes no revision, so sending one twice is harmless.
-        memory.revision +=
-            i32::from((&memory.text, &memory.labels) != (&current.text, &current.labels));
+        memory.revision += i32::from(
+            (&memory.text, &memory.labels) != (&current.text, &current.labels)
+                || memory
+                    .prints
+                    .iter()
+                    .any(|print| !current.prints.contains(print)),
+        );
         memory
     }
 }

@@ -2,6 +2,9 @@
 
 use super::cue::Cue;
 use super::number::{Number, Setting, value};
+use super::scan::Text;
+use regex::bytes::Regex;
+use std::{ops::Range, sync::LazyLock};
 
 pub(super) fn is_card(number: &Number, setting: &Setting) -> bool {
     let digits = number.digits();
@@ -70,4 +73,30 @@ fn passes_luhn(digits: &[u8]) -> bool {
         product / 10 + product % 10
     });
     weighted.sum::<u32>().is_multiple_of(10)
+}
+
+/// The security code that follows the card number which ends at `end`: past any expiry, or under
+/// a name that means it only beside a card.
+pub(super) fn code_after(text: Text, end: usize) -> Option<Range<usize>> {
+    static CODE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?xi-u) ^
+        (?: [\ ,;|\t\n]{1,3} (?: exp[a-z]* \.? (?: \ date )? :? \ ? )? \d\d? \ ? [/|-] \ ? (?: 20 )? \d\d [\ ,;|\t\n]{1,3}
+          | [^\[]{0,60}? \b (?: code | cid | csc | cryptogramme ) (?: \ is )? [\ :=]{1,3}
+          | [\ |] )
+        (\d{3,4}) (?: $ | [\n|;)] | [.,] (?: \s | $ ) | \ (?: and | for | name | zip ) \b )").expect("the pattern is valid")
+    });
+    let tail = &text.text.as_bytes()[end..];
+    let code = CODE.captures(&tail[..tail.len().min(96)])?.get(1)?.range();
+    // Four digits straight after the number are more often its expiry, or the next of a row.
+    (code.len() == 3 || code.start > 1).then(|| end + code.start..end + code.end)
+}
+
+/// A security code under a name that means nothing else.
+pub(super) fn is_named_code(text: Text, digits: Range<usize>) -> bool {
+    (3..=4).contains(&digits.len()) && !text.at(digits.end).is_ascii_alphanumeric() && {
+        // The digit of "CVV2" would read as another value.
+        let head = text.text[..digits.start].trim_end_matches([' ', ':', '=', '"']);
+        let end = head.strip_suffix('2').map_or(digits.start, str::len);
+        text.nearby(end).names(Cue::CardCode)
+    }
 }

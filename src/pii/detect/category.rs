@@ -4,36 +4,40 @@ use std::fmt;
 
 const PLACEHOLDER_PREFIX: &str = "[REDACTED-";
 
-/// A kind of personal data or secret. Those that this detector finds are in falling severity.
+/// A kind of personal data or secret.
 ///
 /// A category's position is its bit in [`Categories::bits`], which may be stored: add at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Category {
-    /// A provider's key, a bearer token or a private key.
+    /// A provider's key, a bearer token, a session cookie or a private key.
     ApiKey,
-    /// A payment card number.
+    /// A payment card's number or security code.
     CreditCard,
     /// A US Social Security or individual taxpayer number.
     Ssn,
     /// An international bank account number.
     Iban,
-    /// A URL that carries a token or a password.
+    /// A URL that carries a token.
     UrlWithToken,
     /// A telephone number.
     Phone,
     /// An email address.
     Email,
-    /// An IPv4 or IPv6 address.
+    /// A public IPv4 or IPv6 address.
     IpAddress,
     /// A person's name. Only an external analyzer finds these.
     Person,
     /// A place. Only an external analyzer finds these.
     Location,
+    /// A value that is named as a password.
+    Password,
+    /// An address in a private range, which means nothing outside its own network.
+    PrivateIp,
 }
 
 impl Category {
     /// Every category, in order.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::ApiKey,
         Self::CreditCard,
         Self::Ssn,
@@ -44,6 +48,8 @@ impl Category {
         Self::IpAddress,
         Self::Person,
         Self::Location,
+        Self::Password,
+        Self::PrivateIp,
     ];
 
     /// The text that stands in for a match, such as `[REDACTED-email]`.
@@ -59,6 +65,8 @@ impl Category {
             Self::IpAddress => "[REDACTED-ip_address]",
             Self::Person => "[REDACTED-person]",
             Self::Location => "[REDACTED-location]",
+            Self::Password => "[REDACTED-password]",
+            Self::PrivateIp => "[REDACTED-private_ip]",
         }
     }
 
@@ -76,7 +84,7 @@ impl Category {
     /// How much harm a leak does, from 0 to 1.
     pub const fn severity(self) -> f64 {
         match self {
-            Self::ApiKey => 1.0,
+            Self::ApiKey | Self::Password => 1.0,
             Self::CreditCard | Self::Ssn => 0.95,
             Self::Iban => 0.9,
             Self::UrlWithToken => 0.85,
@@ -84,6 +92,7 @@ impl Category {
             Self::Email => 0.5,
             Self::Person => 0.4,
             Self::IpAddress | Self::Location => 0.3,
+            Self::PrivateIp => 0.1,
         }
     }
 }
@@ -108,6 +117,8 @@ pub struct Categories(u16);
 impl Categories {
     /// Every category.
     pub const ALL: Self = Self((1 << Category::ALL.len()) - 1);
+    /// What an org forbids unless it says otherwise: all but private addresses.
+    pub const SENSITIVE: Self = Self(Self::ALL.0 & !(1 << Category::PrivateIp as u16));
     /// No category.
     pub const NONE: Self = Self(0);
 
@@ -149,6 +160,13 @@ impl Categories {
         Category::ALL
             .into_iter()
             .filter(move |&category| self.contains(category))
+    }
+
+    /// The categories, most severe first.
+    pub fn by_severity(self) -> Vec<Category> {
+        let mut all = Vec::from_iter(self.iter());
+        all.sort_by(|a, b| b.severity().total_cmp(&a.severity()));
+        all
     }
 
     /// The set as a number: bit `n` stands for `Category::ALL[n]`.

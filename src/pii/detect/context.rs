@@ -266,8 +266,12 @@ impl Iterator for Backwards<'_> {
                 return Some((word, gap));
             } else if is_phrase_letter(c) {
                 let start = self.word_start(is_phrase_letter);
+                // Korean puts a space after "my".
+                let head = ["제 ", "내 "]
+                    .iter()
+                    .find_map(|my| self.rest[..start].strip_suffix(my));
                 let word = Word {
-                    cue: cue::of_phrase(&self.rest[start..]),
+                    cue: cue::of_phrase(&self.rest[head.map_or(start, str::len)..]),
                     ..Word::new("")
                 };
                 self.keep(start);

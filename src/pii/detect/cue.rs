@@ -10,6 +10,8 @@ pub(super) enum Cue {
     /// Where a telephone is, as in a signature.
     Place,
     Card,
+    /// Names a card's security code.
+    CardCode,
     Ssn,
     /// Names a machine or something done to one.
     Host,
@@ -42,6 +44,18 @@ pub(super) fn of_pair(word: &str, next: &str) -> Option<Cue> {
         ("my" | "his" | "her" | "your" | "their" | "our" | "new" | "contact", "number") => {
             Cue::Phone
         }
+        ("meine" | "meiner" | "seine" | "ihre" | "deine" | "unsere" | "neue", "nummer")
+        | ("mijn" | "zijn" | "haar" | "jouw" | "ons" | "nieuwe", "nummer")
+        | (
+            "mi" | "su" | "tu" | "nuestro" | "nuevo" | "meu" | "seu" | "teu" | "nosso" | "novo",
+            "número" | "numero",
+        )
+        | ("mon" | "son" | "ton" | "votre" | "notre" | "nouveau", "numéro" | "numero")
+        | ("mio" | "suo" | "tuo" | "nostro" | "nuovo", "numero")
+        | ("мой" | "его" | "её" | "ее" | "ваш" | "твой" | "наш" | "новый", "номер") => {
+            Cue::Phone
+        }
+        ("session" | "auth", "cookie") => Cue::Secret,
         ("caller", "id") | ("whats", "app") => Cue::Phone,
         ("api" | "access" | "secret" | "private" | "auth" | "account" | "signing", "key") => {
             Cue::Secret
@@ -78,6 +92,8 @@ pub(super) fn of(word: &str) -> Cue {
         | "karte" | "kreditkarte" | "kartennummer" | "carte" | "tarjeta" | "carta" | "cartão"
         | "карта" | "карты" => Cue::Card,
 
+        "cvv" | "cvc" | "cvn" => Cue::CardCode,
+
         "ssn" | "ssns" | "ss" | "itin" | "tin" | "socialsecurity" => Cue::Ssn,
 
         "ip" | "ips" | "ipv" | "inet" | "addr" | "address" | "host" | "server" | "dns" | "ping"
@@ -87,9 +103,8 @@ pub(super) fn of(word: &str) -> Cue {
 
         "ssh" | "scp" | "sftp" | "rsync" => Cue::Login,
 
-        "apikey" | "secret" | "token" | "password" | "passwd" | "pwd" | "passphrase"
-        | "credential" | "credentials" | "authorization" | "authtoken" | "accesstoken"
-        | "secretkey" => Cue::Secret,
+        "apikey" | "secret" | "token" | "credential" | "credentials" | "authorization"
+        | "authtoken" | "accesstoken" | "secretkey" => Cue::Secret,
 
         "bearer" => Cue::Scheme,
 
@@ -100,14 +115,15 @@ pub(super) fn of(word: &str) -> Cue {
         | "kernel" | "sdk" | "rev" | "revision" | "section" | "chapter" | "clause"
         | "paragraph" | "oid" => Cue::Version,
 
-        "id" | "ids" | "uuid" | "order" | "orders" | "invoice" | "tracking" | "ticket" | "case"
-        | "ref" | "reference" | "confirmation" | "booking" | "reservation" | "receipt" | "po"
-        | "transaction" | "txn" | "shipment" | "parcel" | "serial" | "sn" | "sku" | "part"
-        | "item" | "model" | "product" | "batch" | "lot" | "isbn" | "issn" | "ean" | "upc"
-        | "gtin" | "barcode" | "imei" | "doi" | "patent" | "policy" | "claim" | "license"
-        | "licence" | "job" | "pid" | "trace" | "span" | "seed" | "nonce" | "hash" | "checksum"
-        | "commit" | "timestamp" | "ts" | "epoch" | "time" | "date" | "duration" | "offset"
-        | "size" | "count" | "total" | "amount" | "price" | "balance" | "limit" | "sum"
+        "id" | "ids" | "uuid" | "order" | "rma" | "zip" | "vin" | "voucher" | "coupon"
+        | "incident" | "invoice" | "tracking" | "ticket" | "case" | "ref" | "reference"
+        | "confirmation" | "booking" | "reservation" | "receipt" | "po" | "transaction" | "txn"
+        | "shipment" | "parcel" | "serial" | "sn" | "sku" | "part" | "item" | "model"
+        | "product" | "batch" | "lot" | "isbn" | "issn" | "ean" | "upc" | "gtin" | "barcode"
+        | "imei" | "doi" | "patent" | "policy" | "claim" | "license" | "licence" | "job"
+        | "pid" | "trace" | "span" | "seed" | "nonce" | "hash" | "checksum" | "commit"
+        | "timestamp" | "ts" | "epoch" | "time" | "date" | "duration" | "offset" | "size"
+        | "count" | "total" | "amount" | "price" | "balance" | "limit" | "sum"
         | "bestellnummer" | "rechnung" | "commande" | "facture" | "pedido" | "factura"
         | "заказ" => Cue::Reference,
 
@@ -118,7 +134,7 @@ pub(super) fn of(word: &str) -> Cue {
 
         "number" | "numbers" | "num" | "no" | "nr" | "nº" | "nummer" | "numéro" | "número"
         | "numero" | "номер" | "code" | "value" | "is" | "was" | "are" | "s" | "ist" | "est"
-        | "es" => Cue::Filler,
+        | "es" | "lautet" | "le" | "el" | "il" | "è" | "é" | "o" | "это" => Cue::Filler,
 
         "at" | "on" | "to" | "via" | "from" | "or" | "and" | "me" | "us" | "him" | "her"
         | "them" | "my" | "back" | "now" | "please" | "mich" | "unter" | "moi" | "au" | "al" => {
@@ -144,6 +160,17 @@ pub(super) fn of_phrase(phrase: &str) -> Cue {
                 "致电",
                 "拨打",
                 "連絡先",
+                "我的号码",
+                "我号码",
+                "他的号码",
+                "她的号码",
+                "我的號碼",
+                "私の番号",
+                "僕の番号",
+                "제 번호",
+                "내 번호",
+                "제번호",
+                "내번호",
                 "전화",
                 "휴대폰",
                 "연락처",

@@ -40,6 +40,7 @@ pub(super) fn find(text: Text, found: &mut Found) {
         };
         if start < sign
             && !is_product(text, start, sign, domain)
+            && !is_algorithm(&text.text[start..sign], domain)
             && !is_code(text, start, sign, from + domain.len())
         {
             found.add(Category::Email, start..from + domain.len());
@@ -52,8 +53,12 @@ fn is_word_char(c: char) -> bool {
 }
 
 fn local_part(head: &str) -> &str {
-    let rest = head
-        .trim_end_matches(|c| is_word_char(c) || matches!(c, '.' | '_' | '%' | '+' | '-' | '\''));
+    let is_part = |c| is_word_char(c) || matches!(c, '.' | '_' | '%' | '+' | '-' | '\'' | '’');
+    let mut rest = head.trim_end_matches(is_part);
+    // Markdown escapes an underscore.
+    while rest.ends_with('\\') && head[rest.len()..].starts_with('_') {
+        rest = rest.trim_end_matches('\\').trim_end_matches(is_part);
+    }
     let local = &head[rest.len()..];
     let after_ellipsis = local.rsplit("...").next().unwrap_or(local);
     after_ellipsis.trim_start_matches(|c| !is_word_char(c))
@@ -136,6 +141,19 @@ fn is_product(text: Text, start: usize, sign: usize, domain: &str) -> bool {
     let end = sign + 1 + domain.len();
     let is_call = text.at(end) == b'(' && !text.at(end + 1).is_ascii_alphabetic();
     of_library || (of_letters || is_call) && !has_common_ending(domain)
+}
+
+/// SSH names its extensions after their makers' domains: `aes256-gcm@openssh.com`.
+fn is_algorithm(name: &str, domain: &str) -> bool {
+    let makers = [
+        "openssh.com",
+        "libssh.org",
+        "ssh.com",
+        "lysator.liu.se",
+        "putty.projects.tartarus.org",
+    ];
+    makers.contains(&domain)
+        && (name == "zlib" || name.contains(|c: char| c == '-' || c.is_ascii_digit()))
 }
 
 /// A URL's credentials, or a Git or SSH remote.

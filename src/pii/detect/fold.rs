@@ -54,6 +54,11 @@ fn restore_offsets(text: &str, read: impl Fn(char) -> Option<char>, matches: &mu
     }
 }
 
+/// The text without its disguises.
+pub(super) fn undisguised(text: &str) -> String {
+    text.chars().map(plain).filter(|&c| c != BREAK).collect()
+}
+
 /// The ASCII character that `c` passes for, [`BREAK`] if it is invisible, or else `c`.
 fn plain(c: char) -> char {
     let code = u32::from(c);

@@ -1,6 +1,7 @@
 //! IP addresses. Those that are the same on every machine (loopback, masks, multicast) identify
 //! nobody and are left alone.
 
+use std::net::IpAddr;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::Category;
@@ -24,8 +25,23 @@ pub(super) fn find_v4(text: Text, found: &mut Found) {
             && let Ok(address) = text.text[start..from].parse()
             && is_address(text, start, from, address)
         {
-            found.add(Category::IpAddress, start..from);
+            found.add(category(IpAddr::V4(address)), start..from);
         }
+    }
+}
+
+fn category(address: IpAddr) -> Category {
+    let is_private = match address {
+        // The last is the range for carriers' NAT, which overlay networks use too.
+        IpAddr::V4(ip) => {
+            ip.is_private() || ip.is_link_local() || matches!(ip.octets(), [100, 64..128, ..])
+        }
+        IpAddr::V6(ip) => ip.is_unique_local() || ip.is_unicast_link_local(),
+    };
+    if is_private {
+        Category::PrivateIp
+    } else {
+        Category::IpAddress
     }
 }
 
@@ -96,12 +112,13 @@ pub(super) fn find_v6(text: Text, found: &mut Found) {
             .rsplit_once(':')
             .filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
         let readings = [Some(run), without_port.map(|(address, _)| address)];
-        if let Some(address) = readings
+        if let Some(written) = readings
             .into_iter()
             .flatten()
             .find(|run| is_assignable_v6(run))
+            && let Ok(address) = written.parse()
         {
-            found.add(Category::IpAddress, start..start + address.len());
+            found.add(category(address), start..start + written.len());
         }
     }
 }

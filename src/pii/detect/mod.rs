@@ -7,15 +7,18 @@
 mod card;
 mod category;
 mod context;
+mod cookie;
 mod cue;
 mod email;
 mod fold;
 mod iban;
 mod ip;
 mod number;
+mod password;
 mod phone;
 mod scan;
 mod secret;
+mod sought;
 mod ssn;
 #[cfg(test)]
 mod tests;
@@ -25,10 +28,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use category::{Categories, Category};
+pub use sought::{ExemptLists, Exemptions, Sought, canonical};
 
 /// Raised whenever the detector catches more, so that rows screened earlier are screened again.
 /// A new value comes with a migration that calls `rescan_every_org` with it.
-pub const VERSION: i16 = 1;
+pub const VERSION: i16 = 2;
 
 /// How many times [`redact`] replaces matches before it gives up on keeping the text between them.
 const MAX_PASSES: usize = 8;
@@ -64,24 +68,24 @@ pub struct Redaction {
     pub categories: Vec<Category>,
 }
 
-/// Reports the personal data of every category in `text`.
+/// Reports the personal data in `text`. Private addresses do not count.
 pub fn detect_pii(text: &str) -> Detection {
-    let matches = find(text, "", Categories::ALL);
+    let matches = find(text, "", Categories::SENSITIVE);
     let found = categories_of(&matches);
     Detection {
         detected: !matches.is_empty(),
-        categories: found.iter().collect(),
+        categories: found.by_severity(),
         risk_score: found.iter().map(Category::severity).fold(0.0, f64::max),
         matches,
     }
 }
 
-/// Replaces the personal data of every category in `text`. Doing so again changes nothing.
+/// Replaces what [`detect_pii`] finds. Doing so again changes nothing.
 pub fn redact_pii(text: &str) -> Redaction {
-    let (text, found) = redact(text, "", Categories::ALL);
+    let (text, found) = redact(text, "", Categories::SENSITIVE);
     Redaction {
         text: text.into_owned(),
-        categories: found.iter().collect(),
+        categories: found.by_severity(),
     }
 }
 
@@ -90,14 +94,14 @@ pub fn redact_pii(text: &str) -> Redaction {
 /// `label` is the key that the text sits under, or `""`. It reads as the words just before the
 /// text. Overlapping matches become one, named after the outermost; an unwanted category hides
 /// nothing inside it. A text with no match for a set has none for any subset of it.
-pub fn find(text: &str, label: &str, wanted: Categories) -> Vec<Match> {
-    let mut found = Vec::new();
-    if wanted.is_empty() {
+pub fn find(text: &str, label: &str, wanted: impl Into<Sought>) -> Vec<Match> {
+    let (wanted, mut found): (Sought, _) = (wanted.into(), Vec::new());
+    if wanted.categories.is_empty() {
         return found;
     }
     fold::each_reading(text, &mut found, |reading| {
         let mut matches = scan::candidates(reading, label);
-        matches.retain(|found| wanted.contains(found.category));
+        matches.retain(|found| wanted.includes(found.category, &reading[found.range.clone()]));
         merge(&mut matches);
         matches
     });
@@ -108,8 +112,12 @@ pub fn find(text: &str, label: &str, wanted: Categories) -> Vec<Match> {
 /// Replaces the matches of the `wanted` categories, and says which categories those were.
 ///
 /// [`find`] has no match in the result, given the same `label` and `wanted`.
-pub fn redact<'a>(text: &'a str, label: &str, wanted: Categories) -> (Cow<'a, str>, Categories) {
-    redact_within(MAX_PASSES, text, label, wanted)
+pub fn redact<'a>(
+    text: &'a str,
+    label: &str,
+    wanted: impl Into<Sought>,
+) -> (Cow<'a, str>, Categories) {
+    redact_within(MAX_PASSES, text, label, &wanted.into())
 }
 
 /// A replacement can expose a match that was glued to it, hence the passes. A text built to expose
@@ -118,7 +126,7 @@ fn redact_within<'a>(
     passes: usize,
     text: &'a str,
     label: &str,
-    wanted: Categories,
+    wanted: &Sought,
 ) -> (Cow<'a, str>, Categories) {
     let mut text = Cow::Borrowed(text);
     let mut replaced = Categories::NONE;

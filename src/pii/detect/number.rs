@@ -137,6 +137,9 @@ pub(super) fn find(text: Text, found: &mut Found) {
     let mut row = None;
     while let Some(first) = text.seek(from, |byte| byte.is_ascii_digit()) {
         let group_end = text.run_end(first, |byte| byte.is_ascii_digit());
+        if card::is_named_code(text, first..group_end) {
+            found.add(Category::CreditCard, first..group_end);
+        }
         let previous = row
             .take()
             .filter(|&(next, _)| next == first)
@@ -151,6 +154,12 @@ pub(super) fn find(text: Text, found: &mut Found) {
         if !mid_row && let Some((category, start, end)) = longest(text, first, previous.is_some()) {
             found.add(category, start..end);
             from = end;
+            if category == Category::CreditCard
+                && let Some(code) = card::code_after(text, end)
+            {
+                from = code.end;
+                found.add(category, code);
+            }
             continue;
         }
         from = group_end;
@@ -183,7 +192,9 @@ fn longest(text: Text, first: usize, follows_number: bool) -> Option<(Category, 
         return None;
     }
     let (near, far) = (text.before(start, 1), text.before(start, 2));
-    if text.text[..start].ends_with(CURRENCIES)
+    let is_code_point = number.plus && near == b'U' && !far.is_ascii_alphabetic();
+    if is_code_point
+        || text.text[..start].ends_with(CURRENCIES)
         || start == first && number.sizes[0] <= 2 && is_clock_or_date(near, far)
     {
         return None;

@@ -69,7 +69,8 @@ fn is_international(number: &Number, called: bool) -> bool {
             .filter(|&&joint| joint == b'.')
             .count()
             == 1;
-    let amount = digits.ends_with(b"00000") || is_in_thousands(number) && len < 10;
+    let amount = (sizes.len() == 1 || is_in_thousands(number)) && digits.ends_with(b"00000")
+        || is_in_thousands(number) && len < 10;
     let shortest = match (sizes, usual) {
         ([_], Some(10)) => 10,
         ([_], _) => 11,
@@ -245,4 +246,42 @@ fn is_round(number: &Number) -> bool {
 fn is_span_of_years_or_hours(number: &Number) -> bool {
     let is_hour = |part: u64| part <= 2400 && matches!(part % 100, 0 | 15 | 30 | 45);
     number.sizes() == [4, 4] && (number.values().all(is_year) || number.values().all(is_hour))
+}
+
+/// A number's digits without its country code or trunk prefix, which come and go.
+pub(super) fn national_digits(number: &str) -> String {
+    let digits = number.replace(|c: char| !c.is_ascii_digit(), "");
+    let is_international = number.contains('+') || digits.starts_with("00");
+    let digits = digits.trim_start_matches('0');
+    let code = match digits.get(..2).map(|first| value(first.as_bytes())) {
+        _ if !is_international => 0,
+        Some(10..=19 | 70..=79) => 1,
+        Some(
+            20
+            | 27
+            | 30..=34
+            | 36
+            | 39..=41
+            | 43..=49
+            | 51..=58
+            | 60..=66
+            | 81
+            | 82
+            | 84
+            | 86
+            | 90..=95
+            | 98,
+        ) => 2,
+        _ => 3,
+    };
+    let national = digits
+        .get(code..)
+        .unwrap_or_default()
+        .trim_start_matches('0');
+    // North America's trunk prefix. Chinese mobiles lose their first digit too, however they are written.
+    national
+        .strip_prefix('1')
+        .filter(|rest| rest.len() == 10)
+        .unwrap_or(national)
+        .to_owned()
 }

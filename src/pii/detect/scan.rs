@@ -1,5 +1,6 @@
 //! Runs the finders that a text could concern, and gives them a common view of it.
 
+use super::{cookie, password};
 use std::ops::Range;
 
 use super::context::Nearby;
@@ -10,6 +11,7 @@ const DOT: u8 = 2;
 const COLON: u8 = 4;
 const AT: u8 = 8;
 const TOKEN: u8 = 16;
+const EQUALS: u8 = 32;
 
 const CLASSES: [u8; 256] = {
     let mut classes = [0; 256];
@@ -19,6 +21,7 @@ const CLASSES: [u8; 256] = {
             b'0'..=b'9' => DIGIT | TOKEN,
             b'.' => DOT | TOKEN,
             b':' => COLON,
+            b'=' => EQUALS,
             b'@' | b'%' => AT,
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'-' | b'+' | b'/' | b'~' => TOKEN,
             _ => 0,
@@ -44,6 +47,10 @@ pub(super) fn candidates(text: &str, label: &str) -> Vec<Match> {
     let text = Text { text, label };
     let mut found = Found(Vec::new());
     secret::find(text, &mut found);
+    password::find(text, &mut found);
+    if has(EQUALS) {
+        cookie::find(text, &mut found);
+    }
     if has(DIGIT) {
         number::find(text, &mut found);
     }
@@ -73,7 +80,7 @@ impl Found {
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a> {
     pub text: &'a str,
-    label: &'a str,
+    pub label: &'a str,
 }
 
 impl Text<'_> {
@@ -127,6 +134,12 @@ impl Text<'_> {
     /// Whether the byte at `at` is the letter of `\n`, `\r` or `\t`.
     pub fn is_escape_letter(self, at: usize) -> bool {
         self.before(at, 1) == b'\\' && matches!(self.at(at), b'n' | b'r' | b't')
+    }
+
+    /// The line up to `at`, or as much of its end as fits in `limit` bytes.
+    pub fn line_before(&self, at: usize, limit: usize) -> &str {
+        let head = &self.text[self.text.ceil_char_boundary(at.saturating_sub(limit))..at];
+        head.rsplit('\n').next().unwrap_or(head)
     }
 
     /// What the words before `at` say of the value that starts there.

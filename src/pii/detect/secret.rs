@@ -98,6 +98,10 @@ fn named_value(text: Text, word: Range<usize>) -> Option<Range<usize>> {
     {
         return None;
     }
+    let head = text.text[..word.start].trim_end_matches(['=', '"', ':', ' ']);
+    if head.ends_with("ublicKeyToken") {
+        return None;
+    }
     let before = text.nearby(word.start);
     let secret = before.names(Cue::Scheme) && (random || value.len() >= MIN_KEY)
         || before.names(Cue::Secret) && random && value.len() >= MIN_KEY;

@@ -1,4 +1,4 @@
-//! URLs that grant access: a password before the host, a token in the query, or a webhook's path.
+//! URLs that grant access by a token or a webhook's path, and the passwords in others.
 
 use super::Category;
 use super::category::strip_placeholder;
@@ -27,9 +27,24 @@ pub(super) fn find(text: Text, found: &mut Found) {
             byte.is_ascii_graphic() && !b"\"'<>`\\|".contains(&byte)
         });
         let url = without_closing_punctuation(&text.text[scheme..from]);
-        if scheme < colon
-            && (url.split("://").skip(1).any(has_password) || has_token(url) || is_webhook(url))
-        {
+        let mut has_user_token = false;
+        for (at, separator) in url.match_indices("://").filter(|_| scheme < colon) {
+            let start = scheme + at + separator.len();
+            let credentials = credentials(&url[at + separator.len()..]);
+            match credentials.split_once(':') {
+                Some((user, password)) if is_literal(password) => found.add(
+                    Category::Password,
+                    start + user.len() + 1..start + credentials.len(),
+                ),
+                Some(_) => {}
+                None => {
+                    has_user_token |= credentials.len() >= 20
+                        && !credentials.contains('?')
+                        && looks_random(credentials)
+                }
+            }
+        }
+        if scheme < colon && (has_user_token || has_token(url) || is_webhook(url)) {
             found.add(Category::UrlWithToken, scheme..scheme + url.len());
         }
     }
@@ -45,17 +60,17 @@ fn without_closing_punctuation(url: &str) -> &str {
     })
 }
 
-fn has_password(after_scheme: &str) -> bool {
+/// What stands before the host, or nothing.
+fn credentials(after_scheme: &str) -> &str {
     let authority = after_scheme.split('/').next().unwrap_or_default();
-    let Some((credentials, _)) = authority.rsplit_once('@') else {
-        return false;
-    };
-    match credentials.split_once(':') {
-        // `host:80?to=a@b` is a port and a query.
-        Some((_, password)) => {
-            is_literal(password) && !(credentials.contains('?') && credentials.contains('='))
-        }
-        None => credentials.len() >= 20 && !credentials.contains('?') && looks_random(credentials),
+    let credentials = authority
+        .rsplit_once('@')
+        .map_or("", |(credentials, _)| credentials);
+    // `host:80?to=a@b` is a port and a query.
+    if credentials.contains('?') && credentials.contains('=') {
+        ""
+    } else {
+        credentials
     }
 }
 
@@ -90,7 +105,10 @@ fn has_token(url: &str) -> bool {
                 "subscription-key",
             ]) || is(&["pwd", "pass", "jwt", "sig"])
             {
-                !matches!(value, "true" | "false" | "null" | "0" | "1")
+                let is_ticker = is(&["token"])
+                    && value.len() <= 6
+                    && value.bytes().all(|byte| byte.is_ascii_alphabetic());
+                !is_ticker && !matches!(value, "true" | "false" | "null" | "0" | "1")
             } else if is(&[
                 "key",
                 "auth",
@@ -119,7 +137,7 @@ fn is_webhook(url: &str) -> bool {
 }
 
 /// Whether `value` is a real value, rather than a variable, a mask or a placeholder.
-fn is_literal(mut value: &str) -> bool {
+pub(super) fn is_literal(mut value: &str) -> bool {
     while let Some(rest) = strip_placeholder(value) {
         value = rest;
     }

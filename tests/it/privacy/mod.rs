@@ -1,5 +1,6 @@
 //! PII policies, quarantine, reprocessing and the second tier.
 
+mod findable;
 mod policy;
 mod reprocess;
 mod review;

@@ -53,9 +53,9 @@ impl Service {
     async fn answer(&self, texts: Vec<String>, answer: Value) -> Result<Json<Value>, StatusCode> {
         self.heard.lock().unwrap().extend(texts);
         drop(self.gate.read().await);
-        // A status that the embedder does not retry keeps the tests quick.
+
         if self.is_down.load(Ordering::SeqCst) {
-            Err(StatusCode::NOT_FOUND)
+            Err(StatusCode::SERVICE_UNAVAILABLE)
         } else {
             Ok(Json(answer))
         }

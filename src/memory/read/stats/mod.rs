@@ -80,6 +80,7 @@ impl Reader {
     /// The memories that counts are then taken of.
     pub async fn stats(self, agent: Option<Uuid>, filter: Filter) -> Result<Stats> {
         filter.check()?;
+        let filter = filter.as_stored(self.snapshot.tx()).await?;
         agents::reach(&self.snapshot, agent).await?;
         Ok(Stats {
             reader: self,

@@ -9,6 +9,7 @@ use crate::memory::Memory;
 use crate::memory::row::Stored;
 use crate::memory::write::{Entry, Reindex};
 use crate::org::rescan::Rescan;
+use crate::pii::Sought;
 use crate::pii::{Categories, Findings, Verdict};
 use crate::request::Caller;
 use crate::tenant::{Fingerprinter, OrgSettings};
@@ -30,7 +31,7 @@ pub(super) async fn examine(
     let checks: Vec<Check> = spawn_blocking(first_tier).await?;
     let questions = checks
         .iter()
-        .map(|check| (&check.stored.memory.text, check.to_ask))
+        .map(|check| (&check.stored.memory.text, check.to_ask.clone()))
         .collect();
     let answers = caller.services.analyzer.find_each(questions).await?;
     let conclude = move || {
@@ -48,7 +49,7 @@ struct Check {
     stored: Stored,
     found: Categories,
     /// What the analyzer is to look for.
-    to_ask: Categories,
+    to_ask: Sought,
     /// It stays out of sight whatever the analyzer would say.
     is_settled: bool,
     /// The analyzer should have seen it, and was spared.
@@ -61,7 +62,8 @@ impl Check {
         let forbidden = settings
             .pii_policy
             .unapproved(memory.actor_id.is_some(), memory.verdict);
-        let mut found = memory.text.every_category(forbidden);
+        let sought = settings.pii_policy.sought(forbidden);
+        let mut found = memory.text.every_category(&sought);
         let is_settled = !stored.is_legible || stored.is_in_quarantine() || !found.is_empty();
         let is_due = stored.is_pending || rescan.second_tier || memory.verdict.unchecked;
         if !is_due {
@@ -76,7 +78,7 @@ impl Check {
         Self {
             stored,
             found,
-            to_ask,
+            to_ask: sought.with(to_ask),
             is_settled,
             is_unasked: is_due && is_settled,
         }

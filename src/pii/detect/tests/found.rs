@@ -8,8 +8,13 @@ fn cards_are_found() {
         Category::CreditCard,
         &[
             "«4111111111111111»",
-            "use «4111 1111 1111 1111» 12/27 123",
-            "«4111 1111 1111 1111» 123",
+            "use «4111 1111 1111 1111» 12/27 «123»",
+            "«4111 1111 1111 1111» «123»",
+            "«4111111111111111»|12|27|«123»",
+            "«4111 1111 1111 1111», exp 12/27, CVV «123», thanks",
+            "«3782 822463 10005» with security code «1234».",
+            "CVV2: «123» or cvc=«456»",
+            "«4111111111111111» 250 dollars, then security code 1234 opens the door",
             "«4111-1111-1111-1111», «5555.5555.5555.4444»",
             "«4111 1111 1111 1111» «5555 5555 5555 4444»",
             "«4111111111111111» «5555555555554444»",
@@ -71,6 +76,8 @@ fn phones_in_a_telling_layout_need_no_words() {
             "«090-1234-5678», «138 1234 5678», «8 (495) 123-45-67», «0044 20 7946 0958»",
             "at 10:30 «020 7946 0958»",
             "about my order, «415-555-2671»",
+            "Orders: «415-555-0132»",
+            "Ana: «+82 10-2000-0000»",
             "the phone on the order is «415-555-2671»",
             "请联系«415-555-2671»谢谢",
         ],
@@ -86,6 +93,17 @@ fn other_phones_are_found_by_their_words() {
             "text me at «4155552671»",
             "call Ann tomorrow on «98765 43210»",
             "my number is «5552671»",
+            "Meine Nummer ist «0151 23456789»",
+            "Mi número es «612 34 56 78»",
+            "Mon numéro est le «06 21 45 67 88»",
+            "Il mio numero è «3123456789»",
+            "O meu número é «912 345 678»",
+            "Mijn nummer is «0612345678»",
+            "Мой номер «9161234567»",
+            "我的号码是«13123456789»",
+            "私の番号は«09012345678»です",
+            "제 번호는 «01012345678»입니다",
+            "Mi número de pedido es 612345678",
             "«4155552671» is my cell",
             "Tel.: «612 345 678», «612 345 679»",
             "Teléfono: «612345678»",
@@ -107,6 +125,8 @@ fn emails_are_found() {
             "mailto:«ann@example.technology»?subject=hi",
             "https://example.com/?to=«ann%40example.com»&x=1",
             "wait...«ann@example.com».Thanks",
+            "‘«mary.o’connor@example.com»’",
+            r"«maria\_lopez@example.com»",
             r"hi\n«ann@example.com»",
             "メールは«ann@example.jp»です",
         ],
@@ -114,23 +134,33 @@ fn emails_are_found() {
 }
 
 #[test]
-fn ip_addresses_are_found() {
+fn ip_addresses_are_found_and_private_ones_are_a_category_of_their_own() {
     assert_marked(
         Category::IpAddress,
         &[
-            "«192.168.1.1», «10.0.0.5»:8080, «8.8.8.8».",
+            "«198.51.100.5»:8080, «8.8.8.8».",
             "«203.0.113.7» - - [10/Oct/2025:13:55:36 +0000]",
-            "«10.0.0.1»-«10.0.0.9» «172.16.4.0»/24",
             "login from «1.2.3.4»",
-            "please update «10.0.0.12» tonight",
             "after the upgrade «203.0.113.7» is down",
-            "updated the server to «10.0.0.5»",
-            "ssh root@«10.1.2.3»",
-            "«2001:db8::1», [«2001:db8::2»]:443, «fe80::1»%eth0",
+            "«2001:db8::1», [«2001:db8::2»]:443",
             "src:«2001:0db8:85a3:0000:0000:8a2e:0370:7334»: refused",
             "::ffff:«192.0.2.33»",
-            "地址«192.168.1.1»和«2001:db8::1»。",
+            "地址«192.0.2.1»和«2001:db8::1»。",
         ],
+    );
+    let private = [
+        "«192.168.1.1», «10.0.0.5»:8080",
+        "«10.0.0.1»-«10.0.0.9» «172.16.4.0»/24",
+        "please update «10.0.0.12» tonight",
+        "updated the server to «10.0.0.5»",
+        "ssh root@«10.1.2.3»",
+        "«fe80::1»%eth0, «100.64.0.9», «fd12:3456::1»",
+    ];
+    assert_marked(Category::PrivateIp, &private);
+    assert!(
+        private
+            .iter()
+            .all(|text| !crate::pii::detect_pii(text).detected)
     );
 }
 
@@ -169,6 +199,10 @@ fn keys_are_found_by_their_name() {
             format!("AWS_SECRET_ACCESS_KEY=«{key}/+a»"),
             format!(r#"{{"apiKey": "«{key}»"}}"#),
             format!("my token is «{key}»."),
+            format!("Cookie: theme=dark2024x; sid=«s%3A{key}.a1»; lang=en"),
+            format!("Set-Cookie: session=«{key}==»; HttpOnly"),
+            format!("JSESSIONID=«{key}»"),
+            format!("my session cookie is «{key}»"),
         ],
     );
 }
@@ -198,8 +232,7 @@ fn urls_that_grant_access_are_found() {
             format!("[link](«https://example.com/#access_token={key}»)"),
             format!("«https://example.com/f?X-Amz-Signature={key}»を開く"),
             format!("«https://hooks.slack.com/services/T01/B02/{key}»"),
-            format!("DB='«postgres://app:{}@db.example.com:5432/app»'", "p@ss"),
-            format!("«redis://:{}@localhost»", "hunter2"),
+            format!("«https://{key}@example.com/repo»"),
         ],
     );
 }

@@ -2,6 +2,7 @@
 
 mod clean;
 mod found;
+mod passwords;
 mod properties;
 
 use super::*;
@@ -29,7 +30,7 @@ fn assert_marked(category: Category, texts: &[impl AsRef<str>]) {
                 })
                 .collect();
             let text = marked.replace(['«', '»'], "");
-            let actual = replace(&text, &detect_pii(&text).matches);
+            let actual = replace(&text, &find(&text, "", Categories::ALL));
             (actual != expected).then(|| format!("{marked} => {actual}"))
         })
         .collect();
@@ -106,8 +107,7 @@ fn part_of_one_kind_of_value_is_not_another_kind() {
         "call DE89 3704 0044 0532 0130 00 db://app:{}@db.example.com",
         "pw1"
     );
-    let wanted =
-        Categories::ALL.difference(only(Category::Iban).union(only(Category::UrlWithToken)));
+    let wanted = Categories::ALL.difference(only(Category::Iban).union(only(Category::Password)));
     assert_eq!(find(&text, "", wanted), []);
 }
 
@@ -151,7 +151,7 @@ fn replace_takes_matches_in_any_order_and_overlapping() {
 fn a_match_exposed_by_a_replacement_is_replaced_too() {
     let text = "to ann@example.com415-555-2671";
     assert_eq!(redact_pii(text).text, "to [REDACTED-email][REDACTED-phone]");
-    let (result, categories) = redact_within(1, text, "", Categories::ALL);
+    let (result, categories) = redact_within(1, text, "", &Categories::ALL.into());
     assert_eq!(
         result, "[REDACTED-phone]",
         "out of passes, the text is replaced whole"

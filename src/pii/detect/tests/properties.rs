@@ -6,7 +6,7 @@ use super::*;
 
 const PIECES: &str = "415-555-2671|4111 1111 1111 1111|4111111111111111|123-45-6789|+44 20 7946 0958|\
     ann@example.com|10.0.0.5|2001:db8::1|DE89370400440532013000|https://|example.com/|?token=|a:b@|\
-    phone|call me at|order|ssn|card|version|Bearer |api_key=|ghp_|eyJ|-----BEGIN| PRIVATE KEY|-----|-----END|\
+    password|pwd=| is |\"|'|;|cvv |Cookie: sid=|curl -u |phone|call me at|order|ssn|card|version|Bearer |api_key=|ghp_|eyJ|-----BEGIN| PRIVATE KEY|-----|-----END|\
     [REDACTED-phone]|[REDACTED-|]|(|)|(0)|+|-|.|:|/|@|%|%40|%2|_|x|ext|\\|\\n| | | |\n|,|$|€|é|İ|電話|５|\u{200B}|\u{A0}";
 
 fn random_text(rng: &mut Rng, pieces: &[&str]) -> String {
@@ -23,7 +23,7 @@ fn for_random_texts(seed: u64, check: impl Fn(&str, &str, Categories)) {
     let pieces: Vec<_> = PIECES.split('|').collect();
     let mut rng = Rng::with_seed(seed);
     for _ in 0..10_000 {
-        let label = ["", "", "phone", "order_id", "apiKey", "ssn"][rng.usize(..6)];
+        let label = ["", "", "phone", "order_id", "apiKey", "ssn", "password"][rng.usize(..7)];
         let wanted = if rng.bool() {
             Categories::ALL
         } else {
@@ -62,7 +62,7 @@ fn ordinary_passes_suffice_for_random_text() {
     for_random_texts(3, |text, label, wanted| {
         assert_eq!(
             redact(text, label, wanted),
-            redact_within(100, text, label, wanted),
+            redact_within(100, text, label, &wanted.into()),
             "{text:?}"
         );
     });
@@ -96,7 +96,7 @@ fn a_disguised_value_is_still_replaced_whole() {
         "123-45-6789",
         "+44 20 7946 0958",
         "ann@example.com",
-        "192.168.1.20",
+        "203.0.113.20",
     ];
     for _ in 0..2_000 {
         let value = values[rng.usize(..values.len())];
