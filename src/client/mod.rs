@@ -59,7 +59,7 @@ impl Failure {
 
 #[derive(Deserialize)]
 struct Answer<T> {
-    data: Option<Data<T>>,
+    data: Option<T>,
     #[serde(default)]
     errors: Vec<Reported>,
 }
@@ -164,6 +164,24 @@ impl Client {
         query: &str,
         variables: impl Serialize,
     ) -> (Result<Option<T>, Failure>, bool) {
+        let (data, in_doubt) = self.send::<Data<T>>(query, variables).await;
+        (data.map(|data| data.result), in_doubt)
+    }
+
+    /// The data of a query with any root fields.
+    pub async fn call_for_all(
+        &self,
+        query: &str,
+        variables: impl Serialize,
+    ) -> Result<serde_json::Value, Failure> {
+        self.send(query, variables).await.0
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        variables: impl Serialize,
+    ) -> (Result<T, Failure>, bool) {
         let body =
             serde_json::to_vec(&Request { query, variables }).expect("variables are plain JSON");
         let backoff = ExponentialBuilder::new()
@@ -183,7 +201,7 @@ impl Client {
         (outcome, in_doubt)
     }
 
-    async fn attempt<T: DeserializeOwned>(&self, body: &[u8]) -> Result<Option<T>, Failure> {
+    async fn attempt<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Failure> {
         let origin = self.url.origin().ascii_serialization();
         let lost = |error: reqwest::Error| {
             let in_doubt = !error.is_connect();
@@ -232,7 +250,7 @@ impl Client {
                     retry_after,
                 })
             }
-            (Some(data), None) => Ok(data.result),
+            (Some(data), None) => Ok(data),
             (None, None) => Err(Failure {
                 in_doubt: status.is_server_error() || status.is_success(),
                 is_transient: matches!(status.as_u16(), 429 | 502..=504),

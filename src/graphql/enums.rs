@@ -120,6 +120,8 @@ pub enum RestoreOutcome {
     Expired,
     /// A revision or a relationship whose memory is not there to take it.
     Orphaned,
+    /// Its end user has been erased since the memory was made, so it was not stored.
+    Erased,
 }
 
 /// What happens to text in which a category is found.

@@ -64,6 +64,8 @@ struct UpdateMemoryInput {
     embedding: Option<Vec<f32>>,
     /// `CONFLICT` unless the memory is at this revision.
     expected_revision: Option<i32>,
+    /// True marks it SUPERSEDED, for when it no longer holds and there is no replacement to link.
+    superseded: Option<bool>,
 }
 
 /// An edge to add.
@@ -258,6 +260,7 @@ impl WriteMutation {
             id: scalars::uuid("id", &input.id)?,
             expires_at: input.expires_at.map_value(|time| time.0).into(),
             expected_revision: input.expected_revision,
+            supersedes: input.superseded == Some(true),
             fields: Fields {
                 content: input.content,
                 tags: input.tags,

@@ -1,5 +1,6 @@
 //! Decides what becomes of each record, given what the org holds. Nothing is ever overwritten.
 
+use sea_orm::QueryOrder;
 use std::collections::{HashMap, HashSet};
 
 use chrono::Utc;
@@ -10,11 +11,14 @@ use uuid::Uuid;
 
 use super::record::{AgentRecord, MemoryRecord, Record, RelationshipRecord, RevisionRecord};
 use crate::entity::agent;
+use crate::entity::erasure;
 use crate::entity::hint::PER_ROW;
 use crate::entity::memory::Column;
 use crate::error::{Code, Error, Result};
 use crate::memory::row::with_ids;
+use crate::memory::write::fence;
 use crate::tenant::{Scope, Tx};
+use chrono::DateTime;
 
 /// What became of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -25,6 +29,7 @@ pub enum Outcome {
     Diverged,
     Expired,
     Orphaned,
+    Erased,
 }
 
 /// An outcome, and what acting on it takes from the stored rows.
@@ -71,6 +76,8 @@ struct Holdings {
     memories: HashMap<Uuid, Known>,
     revisions: HashSet<(Uuid, i32)>,
     edges: HashSet<(Uuid, Uuid, String)>,
+    /// When each of the batch's actors was last erased.
+    erased: HashMap<String, DateTime<Utc>>,
 }
 
 /// One step for each record.
@@ -146,6 +153,7 @@ impl Holdings {
             .bind(edges.1);
         Ok(Self {
             purpose,
+            erased: erased_actors(tx, records).await?,
             may_create_agents: tx.tenant().scopes().contains(Scope::AgentManage),
             agents: agents.into_iter().map(|it| (it.id, it.name)).collect(),
             memories: memories
@@ -203,6 +211,13 @@ impl Holdings {
             }
             .into());
         }
+        let erased_at = memory
+            .actor_id
+            .as_ref()
+            .and_then(|actor| self.erased.get(actor));
+        if erased_at.is_some_and(|erased_at| memory.created_at <= *erased_at) {
+            return Ok(Outcome::Erased.into());
+        }
         if memory.expires_at.is_some_and(|end| end <= Utc::now()) {
             return Ok(Outcome::Expired.into());
         }
@@ -253,6 +268,25 @@ impl Holdings {
             Outcome::Repeated
         }
     }
+}
+
+async fn erased_actors(tx: &Tx, records: &[Record]) -> Result<HashMap<String, DateTime<Utc>>> {
+    let fingerprinter = tx.fingerprinter().await?;
+    let actors = records.iter().filter_map(Record::actor_id);
+    let actors: HashMap<_, _> = actors
+        .map(|actor| (fence::actor_subject(&fingerprinter, actor), actor))
+        .collect();
+    let receipts = tx
+        .find(erasure::Entity)
+        .filter(erasure::Column::Subject.eq_any(Vec::from_iter(actors.keys().copied())));
+    let receipts = receipts
+        .order_by_asc(erasure::Column::ErasedAt)
+        .all(tx)
+        .await?;
+    Ok(receipts
+        .into_iter()
+        .filter_map(|it| Some((actors[&it.subject].to_owned(), it.erased_at?)))
+        .collect())
 }
 
 impl Known {

@@ -119,6 +119,7 @@ impl AgentSample {
         let id = |note: usize| ids[note].ok_or_else(|| Code::Internal.error("a note was held"));
         for &(note, text) in self.revisions {
             let change = Change {
+                supersedes: false,
                 id: id(note)?,
                 fields: Fields {
                     content: Some(text.into()),

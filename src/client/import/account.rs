@@ -1,5 +1,6 @@
 //! What an import has done so far.
 
+use super::versions::Effect;
 use std::fmt;
 
 use serde::Deserialize;
@@ -16,11 +17,18 @@ pub struct Report {
     #[serde(default)]
     pub duplicate: bool,
     /// Given for a record that was restored.
-    outcome: Option<Outcome>,
+    pub outcome: Option<Outcome>,
     pub agent_id: Option<Uuid>,
+    /// Given for a memory that was written, unless it is in quarantine.
+    pub memory: Option<Stored>,
     pub quarantined: bool,
-    private: bool,
-    redactions: Vec<String>,
+    pub private: bool,
+    pub redactions: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Stored {
+    pub id: Uuid,
 }
 
 impl Report {
@@ -44,6 +52,8 @@ pub struct Account {
     redacted: u64,
     quarantined: u64,
     diverged: u64,
+    updated: u64,
+    erased: u64,
     /// Memories that were passed over because their time had already run out.
     pub expired: u64,
     agents: u64,
@@ -84,8 +94,19 @@ impl Account {
             (_, Outcome::Repeated) => {}
             (_, Outcome::Diverged) => self.diverged += 1,
             (_, Outcome::Expired) => self.expired += 1,
+            (_, Outcome::Erased) => self.erased += 1,
             (_, Outcome::Orphaned) => self.orphaned += 1,
         }
+    }
+
+    /// Counts a mem0 row that had been imported before.
+    pub fn add_version(&mut self, location: Location, effect: Effect) {
+        self.through = Some(location);
+        *match effect {
+            Effect::Repeated => &mut self.repeated,
+            Effect::Updated => &mut self.updated,
+            Effect::Outdated => &mut self.diverged,
+        } += 1;
     }
 
     /// Where an import that stopped early has left things.
@@ -128,6 +149,7 @@ impl fmt::Display for Account {
         }
         write!(out, "), {repeated} repeated")?;
         let others = [
+            ("memories updated", self.updated),
             ("agents restored", self.agents),
             ("revisions restored", self.revisions),
             ("relationships restored", self.relationships),
@@ -136,6 +158,10 @@ impl fmt::Display for Account {
                 self.diverged,
             ),
             ("memories skipped as expired", self.expired),
+            (
+                "memories skipped because their user has since been erased",
+                self.erased,
+            ),
             (
                 "revisions and relationships skipped for want of their memory",
                 self.orphaned,

@@ -36,7 +36,7 @@ pub trait Item {
 
 impl Item for Input {
     const WRITE: &str = "mutation($items: [RememberInput!]!) { \
-        result: rememberMany(inputs: $items) { duplicate quarantined private redactions } }";
+        result: rememberMany(inputs: $items) { duplicate quarantined private redactions memory { id } } }";
     const PREVIEW: &str = "query($items: [RememberInput!]!) { \
         result: previewWrites(inputs: $items) { duplicate quarantined private redactions } }";
 
@@ -101,7 +101,10 @@ pub async fn send<T: Item>(client: &Client, lines: &[Line<T>], is_dry_run: bool)
     let (mut sent, doubted) = pass(client, T::WRITE, &lines[..previewed.reports.len()]).await;
     for (report, preview) in sent.reports.iter_mut().zip(previewed.reports).take(doubted) {
         if matches!(report.outcome(), Outcome::Repeated | Outcome::Diverged) {
-            *report = preview;
+            *report = Report {
+                memory: report.memory.take(),
+                ..preview
+            };
         }
     }
     let answered = sent.reports.len();

@@ -1,5 +1,6 @@
 //! Takes a JSON object apart field by field. Errors name the field and never quote its text.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use anyhow::{Result, anyhow, bail};
@@ -96,6 +97,44 @@ impl Fields {
     /// A string.
     pub fn text(&mut self, name: &str) -> Result<Option<String>> {
         self.take(name, "a string of valid Unicode")
+    }
+
+    /// An id of the caller's own, which many programs write as a number.
+    pub fn identifier(&mut self, name: &str) -> Result<Option<String>> {
+        let read = |raw: Box<RawValue>| match raw.get() {
+            digits
+                if digits
+                    .trim_start_matches('-')
+                    .bytes()
+                    .all(|byte| byte.is_ascii_digit()) =>
+            {
+                Ok(digits.to_owned())
+            }
+            json => serde_json::from_str(json).map_err(|_| {
+                anyhow!("{name}: must be a string of valid Unicode, or a whole number")
+            }),
+        };
+        self.raw(name)?.map(read).transpose()
+    }
+
+    /// Spells each name as Python does: `userId` becomes `user_id`. A null is dropped, so that it cannot clash.
+    pub fn in_snake_case(self) -> Self {
+        let snake = |name: String| {
+            name.chars()
+                .flat_map(|c| {
+                    c.is_ascii_uppercase()
+                        .then_some('_')
+                        .into_iter()
+                        .chain([c.to_ascii_lowercase()])
+                })
+                .collect()
+        };
+        let mut fields = Vec::from_iter(self.rest().map(|(name, value)| (snake(name), value)));
+        let mut seen = HashSet::<(String, String)>::new();
+        fields.retain(|(name, value): &(String, Box<RawValue>)| {
+            seen.insert((name.clone(), value.get().to_owned()))
+        });
+        Self(fields)
     }
 
     /// A moment in any of the usual ISO 8601 spellings.

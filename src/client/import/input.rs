@@ -1,5 +1,6 @@
 //! One line of JSON Lines, as the `RememberInput` that will be sent.
 
+use super::mem0::Origin;
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,9 @@ pub struct Input {
     pub embedding: Option<Vec<f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
+    /// For a row of mem0's.
+    #[serde(skip)]
+    pub origin: Option<Origin>,
 }
 
 /// A category, spelled as in the schema, and the confidence in it.
@@ -59,9 +63,9 @@ impl Input {
         let mut input = Self {
             agent_id: fields.take("agentId", "an agent's id; to give its name, use --agent")?,
             content: String::new(),
-            actor_id: fields.text("actorId")?,
+            actor_id: fields.identifier("actorId")?,
             shared: fields.take("shared", "true or false")?,
-            session_id: fields.text("sessionId")?,
+            session_id: fields.identifier("sessionId")?,
             category: fields
                 .text("category")?
                 .map(|name| category("category", &name))
@@ -72,7 +76,8 @@ impl Input {
             observed_at: fields.time("observedAt")?,
             expires_at: fields.time("expiresAt")?,
             embedding: fields.take("embedding", "a list of numbers")?,
-            idempotency_key: fields.text("idempotencyKey")?,
+            idempotency_key: fields.identifier("idempotencyKey")?,
+            origin: None,
         };
         fields.finish(KNOWN)?;
         input.content = content.context("content: is missing")?;

@@ -1,6 +1,9 @@
 //! The output of mem0's `get_all`: one JSON document of any size, read a row at a time.
 
+use super::source::FORMATS;
 use crate::iso8601;
+use anyhow::bail;
+use serde_json::{Map, Value};
 use std::{
     cell::Cell,
     fmt,
@@ -35,22 +38,41 @@ pub fn begins_document(start: &[u8]) -> bool {
     start.starts_with(b"[") || keys.iter().any(|name| key.starts_with(name.as_bytes()))
 }
 
-/// Reads one row.
-pub fn row(mut fields: Fields) -> Result<Entry> {
+/// What tells a row from its own earlier and later versions.
+pub struct Origin {
+    pub id: Option<String>,
+    pub updated_at: Option<DateTime<Utc>>,
+    /// Another row has taken its place.
+    pub is_replaced: bool,
+}
+
+/// Reads one row, as Python's or Node's client spells it.
+pub fn row(fields: Fields) -> Result<Entry> {
+    let mut fields = fields.in_snake_case();
     let content = fields.text("memory")?.context("memory: is missing")?;
     let (created_at, updated_at) = (fields.time("created_at")?, fields.time("updated_at")?);
-    let (actor_id, session_id) = (
-        identifier(&mut fields, "user_id")?,
-        identifier(&mut fields, "run_id")?,
-    );
-    let (agent, expires_at) = (identifier(&mut fields, "agent_id")?, expiry(&mut fields)?);
-    // An unkeyed hash of the text before redaction would let what was redacted be guessed.
-    fields.raw("hash")?;
     let mut metadata: Fields = fields
         .take("metadata", "a JSON object")?
         .unwrap_or_default();
-    if let Some(agent) = &agent {
-        fields.add("agent_id", agent)?;
+    let actor_id = fields.identifier("user_id")?;
+    let session_id = match fields.identifier("run_id")? {
+        None => fields.identifier("session_id")?,
+        run => run,
+    };
+    let (id, agent) = (fields.identifier("id")?, fields.identifier("agent_id")?);
+    let expires_at = match expiry(&mut fields)? {
+        None => expiry(&mut metadata)?,
+        given => given,
+    };
+    let origin = Origin {
+        id,
+        updated_at,
+        is_replaced: fields.has("replaced_by"),
+    };
+    // An unkeyed hash of the text before redaction would let what was redacted be guessed.
+    fields.raw("hash")?;
+    for (name, value) in [("id", &origin.id), ("agent_id", &agent)] {
+        value.iter().try_for_each(|value| fields.add(name, value))?;
     }
     if let Some(time) = updated_at {
         fields.add("updated_at", time)?;
@@ -61,26 +83,17 @@ pub fn row(mut fields: Fields) -> Result<Entry> {
             .context("metadata")?;
     }
     let metadata = Some(serde_json::value::to_raw_value(&metadata)?);
-    let observed_at = created_at.or(updated_at);
     let input = Input {
         content,
         actor_id,
         session_id,
         metadata,
-        observed_at,
+        observed_at: created_at.or(updated_at),
         expires_at,
+        origin: Some(origin),
         ..Input::default()
     };
     Ok(Entry::Mem0 { input, agent })
-}
-
-fn identifier(fields: &mut Fields, name: &str) -> Result<Option<String>> {
-    let read = |raw: Box<RawValue>| match raw.get() {
-        digits if digits.bytes().all(|byte| byte.is_ascii_digit()) => Ok(digits.to_owned()),
-        json => serde_json::from_str(json)
-            .map_err(|_| anyhow!("{name}: must be a string or a whole number")),
-    };
-    fields.raw(name)?.map(read).transpose()
 }
 
 /// mem0 keeps a memory through the whole of its expiration date, in UTC.
@@ -110,13 +123,14 @@ pub fn read(text: impl Read, take: &mut dyn FnMut(&str) -> Result<()>) -> Result
         take,
         allowance: &allowance,
         failure: None,
+        pages: Pages::default(),
     };
     // `get_all` answers for one user, so a file often holds several answers in a row.
     while json.end().is_err() {
         if let Err(error) = (&mut rows).deserialize(&mut json) {
             return Err(rows.failure.unwrap_or_else(|| match error.classify() {
                 serde_json::error::Category::Data => anyhow!(
-                    "near line {}: expected a list of rows under \"results\"",
+                    "near line {}: expected a list of rows under \"results\"; {FORMATS}",
                     error.line()
                 ),
                 serde_json::error::Category::Io => io::Error::from(error).into(),
@@ -124,7 +138,7 @@ pub fn read(text: impl Read, take: &mut dyn FnMut(&str) -> Result<()>) -> Result
             }));
         }
     }
-    Ok(())
+    rows.pages.require_whole()
 }
 
 /// Fails once its allowance is spent, so that a row without end cannot fill memory.
@@ -148,6 +162,60 @@ struct Rows<'a> {
     allowance: &'a Cell<usize>,
     /// The reason for stopping, which serde's error cannot carry.
     failure: Option<anyhow::Error>,
+    pages: Pages,
+}
+
+/// Follows the hosted service's pages, to notice a file that lacks some.
+#[derive(Default)]
+struct Pages {
+    /// The rows of the answer under way, how many it is said to have, and whether its last page so far names another.
+    rows: u64,
+    count: u64,
+    has_next: bool,
+    /// The rows that earlier answers lack, if any of them is partial.
+    missing: Option<u64>,
+}
+
+impl Pages {
+    fn add(&mut self, rows: u64, about: &Map<String, Value>) {
+        if about.get("previous").is_some_and(Value::is_null) {
+            self.end_answer();
+        }
+        self.rows += rows;
+        self.count = about.get("count").and_then(Value::as_u64).unwrap_or(0);
+        self.has_next = about.get("next").is_some_and(|next| !next.is_null());
+        if !self.has_next {
+            self.end_answer();
+        }
+    }
+
+    fn end_answer(&mut self) {
+        let lacking = self.count.saturating_sub(self.rows);
+        let missing = if self.has_next || lacking > 0 {
+            Some(self.missing.unwrap_or(0) + lacking)
+        } else {
+            self.missing
+        };
+        *self = Self {
+            missing,
+            ..Self::default()
+        };
+    }
+
+    fn require_whole(&mut self) -> Result<()> {
+        self.end_answer();
+        let Some(missing) = self.missing else {
+            return Ok(());
+        };
+        let rows = if missing > 0 {
+            format!("{missing} more rows")
+        } else {
+            "more rows".into()
+        };
+        bail!(
+            "the file is partial: mem0 has {rows} on other pages. Fetch every page, and import them too"
+        )
+    }
 }
 
 impl Rows<'_> {
@@ -162,48 +230,50 @@ impl Rows<'_> {
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Rows<'_> {
-    type Value = ();
+    /// How many rows there were.
+    type Value = u64;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<u64, D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
 impl<'de> Visitor<'de> for &mut Rows<'_> {
-    type Value = ();
+    type Value = u64;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("a list of rows")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<(), A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<u64, A::Error> {
+        let mut count = 0;
         while let Some(row) = rows.next_element::<Box<RawValue>>()? {
             self.allowance.set(MAX_ENTRY_BYTES);
             let taken = (self.take)(row.get());
             self.stop_on::<A::Error>(taken)?;
+            count += 1;
         }
-        Ok(())
+        Ok(count)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut document: A) -> Result<(), A::Error> {
-        let mut has_results = false;
+    fn visit_map<A: MapAccess<'de>>(self, mut document: A) -> Result<u64, A::Error> {
+        let (mut rows, mut about) = (None, Map::new());
         while let Some(key) = document.next_key::<String>()? {
             if key == "results" {
-                document.next_value_seed(&mut *self)?;
-                has_results = true;
+                rows = Some(document.next_value_seed(&mut *self)?);
             } else if key == "relations" {
                 let relations: Option<Vec<IgnoredAny>> = document.next_value()?;
                 if let Some(count @ 1..) = relations.map(|relations| relations.len()) {
                     eprintln!("note: the {count} graph relations in this file are not imported");
                 }
+            } else if matches!(key.as_str(), "count" | "next" | "previous") {
+                about.insert(key, document.next_value()?);
             } else {
                 document.next_value::<IgnoredAny>()?;
             }
         }
-        if has_results {
-            Ok(())
-        } else {
-            Err(de::Error::missing_field("results"))
-        }
+        let rows = rows.ok_or_else(|| de::Error::missing_field("results"))?;
+        self.pages.add(rows, &about);
+        Ok(rows)
     }
 }

@@ -13,6 +13,7 @@ mod rehearsal;
 mod source;
 
 mod upload;
+mod versions;
 
 pub use self::{
     source::{Lines, open},

@@ -24,6 +24,7 @@ pub const MAX_ENTRY_BYTES: usize = 1 << 20;
 /// Enough of the input to tell its format.
 const START_BYTES: u64 = 1024;
 const ROW: &str = "row";
+pub const FORMATS: &str = "import reads JSON Lines of RememberInput (each with \"content\"), a memward export, and the output of mem0's get_all (rows with \"memory\")";
 
 /// Where in the input something is: a line, or a row of one JSON document.
 #[derive(Clone, Copy)]
@@ -85,6 +86,7 @@ pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
         let mut reader = Reader {
             sender,
             frame: Frame::default(),
+            is_recognised: false,
         };
         if let Err(error) = reader.read(text) {
             let _ = reader.sender.blocking_send(Err(error));
@@ -96,6 +98,8 @@ pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
 struct Reader {
     sender: mpsc::Sender<Result<Line>>,
     frame: Frame,
+    /// Whether an entry has shown the input to be in a known format.
+    is_recognised: bool,
 }
 
 impl Reader {
@@ -173,7 +177,21 @@ impl Reader {
         if json.is_empty() {
             return Ok(None);
         }
-        let fields = Fields::parse(json)?;
+        let fields = Fields::parse(json);
+        self.is_recognised |= fields.as_ref().is_ok_and(|fields| {
+            ["content", "memory", "version"]
+                .iter()
+                .any(|name| fields.has(name))
+        });
+        if !self.is_recognised {
+            let cause = fields
+                .err()
+                .map_or("has neither content nor memory".into(), |error| {
+                    error.to_string()
+                });
+            bail!("{cause}; {FORMATS}");
+        }
+        let fields = fields?;
         if fields.has("version") && fields.has("type") {
             Ok(self.frame.read(fields)?.map(Entry::Record))
         } else if (location.unit == ROW || fields.has("memory")) && !fields.has("content") {

@@ -1,5 +1,6 @@
 //! Gives each entry its agent, gathers entries into batches, and counts what becomes of them.
 
+use super::versions;
 use crate::memory::whom;
 use std::collections::HashSet;
 use std::{collections::HashMap, mem::take};
@@ -125,7 +126,15 @@ impl Upload {
         }
         // A preview takes an agent that is yet to be made only in a batch of its own.
         let is_unmade = |input: &Input| input.agent_id == Some(Uuid::nil());
-        if !self.records.is_empty()
+        // A later version of a row must find the earlier one stored.
+        let row = versions::key(&input);
+        let is_waiting = row.is_some()
+            && self
+                .inputs
+                .iter()
+                .any(|line| versions::key(&line.entry) == row);
+        if is_waiting
+            || !self.records.is_empty()
             || self
                 .inputs
                 .last()
@@ -209,15 +218,24 @@ impl Upload {
     /// Sends what is waiting. After a failure nothing is left waiting.
     pub async fn flush(&mut self) -> Result<()> {
         let (inputs, mut records) = (take(&mut self.inputs), take(&mut self.records));
-        let mut sent = if records.is_empty() {
-            batch::send(&self.client, &inputs, self.options.dry_run).await
-        } else {
-            batch::send(&self.client, &records, self.options.dry_run).await
-        };
-        self.rehearse(&inputs, &mut sent.reports).await?;
-        for (line, report) in inputs.iter().zip(&sent.reports) {
-            self.account.add(line.location, Kind::Memory, report);
+        let earlier = versions::find(&self.client, &inputs).await?;
+        let earlier =
+            |line: &Line<Input>| versions::key(&line.entry).and_then(|key| earlier.get(&key));
+        for run in inputs.chunk_by(|a, b| earlier(a).is_none() && earlier(b).is_none()) {
+            let Some(memory) = earlier(&run[0]) else {
+                self.store(run).await?;
+                continue;
+            };
+            let Line {
+                location, entry, ..
+            } = &run[0];
+            let effect = memory
+                .update(&self.client, entry, self.options.dry_run)
+                .await
+                .context(*location)?;
+            self.account.add_version(*location, effect);
         }
+        let sent = batch::send(&self.client, &records, self.options.dry_run).await;
         for (line, report) in records.iter_mut().zip(&sent.reports) {
             if let Some(agent) = report.agent_id {
                 self.restored.insert(line.entry.id()?, agent);
@@ -225,6 +243,25 @@ impl Upload {
             self.account.add(line.location, line.entry.kind, report);
         }
         self.account.in_doubt = self.account.in_doubt.or(sent.in_doubt);
+        sent.end
+    }
+
+    async fn store(&mut self, inputs: &[Line<Input>]) -> Result<()> {
+        let mut sent = batch::send(&self.client, inputs, self.options.dry_run).await;
+        self.rehearse(inputs, &mut sent.reports).await?;
+        for (line, report) in inputs.iter().zip(&sent.reports) {
+            self.account.add(line.location, Kind::Memory, report);
+        }
+        self.account.in_doubt = self.account.in_doubt.or(sent.in_doubt);
+        for (line, report) in inputs.iter().zip(&sent.reports) {
+            if let (Some(origin), Some(memory)) = (&line.entry.origin, &report.memory)
+                && origin.is_replaced
+            {
+                versions::supersede(&self.client, memory.id)
+                    .await
+                    .context(line.location)?;
+            }
+        }
         sent.end
     }
 

@@ -27,6 +27,8 @@ pub struct Change {
     /// `Some(None)` makes the memory last.
     pub expires_at: Option<Option<DateTime<Utc>>>,
     pub expected_revision: Option<i32>,
+    /// It no longer holds, and nothing takes its place.
+    pub supersedes: bool,
 }
 
 impl Writer {
@@ -228,6 +230,10 @@ impl Change {
         memory.prints = Vec::from_iter(BTreeSet::from_iter(admitted.prints.clone()));
         memory.labels = given.labels.clone().unwrap_or(memory.labels);
         memory.expires_at = self.expires_at.unwrap_or(memory.expires_at);
+        if self.supersedes {
+            (memory.status, memory.superseded_at) =
+                (Status::Superseded, Some(Utc::now().max(memory.updated_at)));
+        }
         // The text that is already there has passed the guard, perhaps by a reviewer's approval.
         if memory.text != current.text {
             memory.verdict = Verdict {

@@ -369,3 +369,35 @@ async fn a_history_with_a_wide_gap_is_still_read() {
         json!({"history": [{"content": "Ana likes black coffee"}]})
     );
 }
+
+#[tokio::test]
+async fn an_export_does_not_bring_back_a_user_who_has_been_erased_since() {
+    let (app, terminal) = Terminal::start().await;
+    let (org, agent) = (
+        &terminal.caller,
+        terminal.caller.create_agent("agent").await,
+    );
+    let id = org.acting_for("ana").remember(&agent, "quokka").await;
+    org.update(&id, json!({"content": "quokka again"}))
+        .await
+        .data();
+    let before = terminal.run(&["export"], b"").await.out;
+    org.ask(
+        r#"mutation { eraseActor(actorId: "ana") { id } }"#,
+        json!({}),
+    )
+    .await;
+    let id = org
+        .acting_for("ana")
+        .remember(&agent, "since she came back")
+        .await;
+    let since = terminal.run(&["export"], b"").await.out;
+    org.forget(&id).await.data();
+    terminal
+        .import(&[], before)
+        .await
+        .counts("0 stored")
+        .counts("since been erased: 1");
+    terminal.import(&[], since).await.counts("1 stored");
+    assert_eq!(app.tables_holding("quokka").await, [""; 0]);
+}

@@ -125,3 +125,117 @@ async fn a_broken_document_is_reported_with_what_was_stored() {
         );
     }
 }
+
+async fn all(terminal: &Terminal) -> Value {
+    let fields = "{ memories(filter: {statuses: [ACTIVE, SUPERSEDED]}) { nodes { content actorId sessionId status observedAt expiresAt } } }";
+    terminal.caller.ask(fields, json!({})).await["memories"]["nodes"].clone()
+}
+
+#[tokio::test]
+async fn nodes_and_the_hosted_services_rows_keep_their_user_session_time_and_status() {
+    let (_app, terminal) = Terminal::start().await;
+    let document = json!({"results": [
+   {"id": "m1", "memory": "Likes rowing", "userId": "u2", "runId": "r1", "createdAt": "2016-02-03T10:00:00.000Z", "expirationDate": "2999-01-31"},
+   {"id": "m2", "memory": "Lives in Lisbon", "user_id": "u2", "session_id": "r2", "created_at": "2017-01-01", "replaced_by": "m9", "metadata": {"expiration_date": "2999-01-31"}},
+ ]}).to_string();
+    terminal
+        .import(FRIEND, &document)
+        .await
+        .says("2 stored (2 private, 0 shared, 0 redacted), 0 repeated");
+    terminal
+        .import(FRIEND, &document)
+        .await
+        .says("0 stored (0 private, 0 shared, 0 redacted), 2 repeated");
+    let end = "2999-01-31T23:59:59.999999Z";
+    assert_eq!(
+        all(&terminal).await,
+        json!([
+          {"content": "Lives in Lisbon", "actorId": "u2", "sessionId": "r2", "status": "SUPERSEDED", "observedAt": "2017-01-01T00:00:00Z", "expiresAt": end},
+          {"content": "Likes rowing", "actorId": "u2", "sessionId": "r1", "status": "ACTIVE", "observedAt": "2016-02-03T10:00:00Z", "expiresAt": end},
+        ])
+    );
+}
+
+#[tokio::test]
+async fn the_same_id_again_updates_its_memory_and_an_older_file_does_not_undo_that() {
+    let (app, terminal) = Terminal::start().await;
+    let row = |user: &str, text: &str| json!({"id": "m1", "memory": text, "user_id": user});
+    let (old, new) = (
+        jsonl([row("ana", "Likes tea, mail a@example.com")]),
+        jsonl([row("ana", "Likes coffee"), row("bob", "His own")]),
+    );
+    terminal.import(FRIEND, &old).await.counts("1 stored");
+    terminal.import(FRIEND, &old).await.counts("1 repeated");
+    terminal
+        .import(&["--agent", "friend", "--dry-run"], &new)
+        .await
+        .counts("1 stored")
+        .counts("updated: 1");
+    terminal
+        .import(FRIEND, &new)
+        .await
+        .counts("1 stored")
+        .counts("updated: 1");
+    terminal
+        .import(FRIEND, &old)
+        .await
+        .counts("left as they are here");
+    assert_eq!(stored(&app).await, ["Likes coffee", "His own"]);
+
+    let version = |text: &str, day: &str| json!({"id": "m2", "memory": text, "user_id": "ana", "updated_at": day});
+    let in_one_file = jsonl([
+        version("one", "2024-01-01"),
+        version("three", "2024-01-03"),
+        version("two", "2024-01-02"),
+    ]);
+    terminal
+        .import(FRIEND, in_one_file)
+        .await
+        .counts("1 stored")
+        .counts("updated: 1");
+    assert_eq!(stored(&app).await[2..], ["three"]);
+}
+
+#[tokio::test]
+async fn a_file_that_lacks_pages_or_has_no_known_format_says_so() {
+    let (_app, terminal) = Terminal::start().await;
+    let page = |n: usize| json!({"count": 3, "next": (n < 3).then_some("…"), "previous": (n > 1).then_some("…"), "results": [{"id": n, "memory": format!("row {n}"), "user_id": "ana"}]});
+    terminal
+        .import(FRIEND, jsonl([page(1)]))
+        .await
+        .fails("partial: mem0 has 2 more rows")
+        .counts("1 stored");
+    terminal
+        .import(FRIEND, jsonl([1, 3].map(page)))
+        .await
+        .fails("partial");
+    terminal
+        .import(FRIEND, jsonl([1, 1, 2, 3].map(page)))
+        .await
+        .fails("partial");
+    terminal
+        .import(FRIEND, jsonl([1, 2, 3].map(page)))
+        .await
+        .says("0 stored (0 private, 0 shared, 0 redacted), 3 repeated");
+    for unknown in [
+        "text,user\ntea,ana\n",
+        r#"{"text": "tea"}"#,
+        r#"[{"fact": "tea"}]"#,
+        "{\n \"facts\": []\n}",
+    ] {
+        terminal
+            .import(FRIEND, unknown)
+            .await
+            .fails("JSON Lines of RememberInput")
+            .fails("mem0's get_all");
+    }
+    terminal
+        .import(FRIEND, r#"{"content": "a", "actorId": 42, "sessionId": 7}"#)
+        .await
+        .counts("1 private");
+    let newest = &all(&terminal).await[0];
+    assert_eq!(
+        (&newest["actorId"], &newest["sessionId"]),
+        (&json!("42"), &json!("7"))
+    );
+}
