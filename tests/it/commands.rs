@@ -70,6 +70,7 @@ async fn an_operator_migrates_makes_keys_serves_and_stops_gracefully() {
         .await
         .unwrap();
     let (mut one, mut other) = (admin(&["migrate"]), admin(&["migrate"]));
+    other.env("MEMWARD_DATABASE_URL", &database.gateway_url);
     tokio::join!(succeeds(&mut one), succeeds(&mut other));
 
     let org: Value =

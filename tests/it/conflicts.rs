@@ -82,7 +82,7 @@ async fn only_memories_of_one_agent_and_one_actor_conflict_in_a_batch_or_apart()
     let batch = vec![
         of("ana", "lives in Lisbon"),
         of("rui", "lives in Braga"),
-        json!({"content": "lives in Faro"}),
+        json!({"content": "lives in Faro", "shared": true}),
         of("ana", "lives in Porto"),
     ];
     let results = write(&org, &agent, batch).await;

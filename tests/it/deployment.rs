@@ -118,7 +118,7 @@ async fn a_gateway_needs_every_key_that_another_has_wrapped_with() {
     let app = App::start().await;
     let (old, new) = (
         App::SECRET_KEYS,
-        "another secret for tests, also of 32 characters",
+        "another secret for tests that has 32 characters",
     );
     let starts = async |keys: &[&str]| {
         let settings = memward::tenant::TenancySettings {

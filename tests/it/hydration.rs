@@ -87,7 +87,7 @@ async fn a_cached_body_counts_only_for_its_own_org_id_and_token() {
     }
     assert_eq!(hits.get(), 1);
     let other_secret = Options {
-        secret_keys: Some("another deployment's secret, as long as needed".into()),
+        secret_keys: Some("the secret of another deployment altogether".into()),
         ..Options::default()
     };
     let token = format!("SELECT cache_token FROM memories WHERE id = '{own}'");

@@ -326,7 +326,7 @@ async fn a_preview_says_what_a_write_would_do_and_stores_nothing() {
     let app = App::start().await;
     let (org, agent) = app.org_with_agent().await;
     org.remember(&agent, "known").await;
-    let inputs = json!([{"agentId": agent, "content": "known"}, {"agentId": agent, "content": "a@example.com", "actorId": "ana"}]);
+    let inputs = json!([{"agentId": agent, "content": "known", "shared": true}, {"agentId": agent, "content": "a@example.com", "actorId": "ana"}]);
     let preview = "query($inputs: [RememberInput!]!) { previewWrites(inputs: $inputs) { duplicate private redactions } }";
     let expected = json!([{"duplicate": true, "private": false, "redactions": []}, {"duplicate": false, "private": true, "redactions": ["email"]}]);
     assert_eq!(

@@ -45,7 +45,9 @@ pub(super) async fn check(
     }
     report.pass("every migration is applied");
     let flaws = protection::examine(&mut tx).await?;
-    let logins = sqlx::query_scalar("SELECT array_to_string(gateway_logins(), ', ')");
+    let logins = sqlx::query_scalar(
+        "SELECT coalesce(nullif(array_to_string(gateway_logins(), ', '), ''), 'none')",
+    );
     let logins: String = logins.fetch_one(&mut *tx).await?;
     if let Some(keys) = keys {
         match secret_check::verify(&mut tx, keys).await {

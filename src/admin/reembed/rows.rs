@@ -109,7 +109,7 @@ pub(super) async fn fill(
                     .filter(|(_, vector)| vector.is_none()),
             );
             for ((org, memory, revision), _) in &refused {
-                let past = if *revision > 0 {
+                let past = if *revision != 0 {
                     format!("revision {revision} of ")
                 } else {
                     String::new()

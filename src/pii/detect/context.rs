@@ -11,7 +11,7 @@ const WORD_BYTES: usize = 20;
 /// What the words before a value say of it.
 #[derive(Clone, Copy)]
 pub(super) struct Nearby {
-    seen: u16,
+    seen: u32,
     /// The closest cue, or `Unknown`.
     pub nearest: Cue,
     /// Only fillers, links and other values lie between `nearest` and the value.

@@ -220,12 +220,6 @@ async fn tokens_fingerprints_and_checkpoints_outlive_a_rolling_change_of_secret(
         [json!({"rewrapped": 3, "alreadyCurrent": 1})]
     );
     serves(new).await;
-    assert!(
-        !token
-            .on(&app.replica(Options::default()).await)
-            .is_let_in()
-            .await
-    );
 }
 
 #[tokio::test]

@@ -107,9 +107,11 @@ async fn a_request_and_the_job_together_count_each_memory_once() {
     let app = App::start().await;
     let (org, agent, obstacle) = many_memories(&app).await;
     obstacle.rollback().await.unwrap();
-    let _jobs = run_jobs(&app);
+    let jobs = run_jobs(&app);
     let receipt = erase_agent(&org, &agent).await.data();
     assert_eq!(counts(&receipt["receipt"]), [2300, 0, 0, 0]);
+    drop(jobs);
+    app.settle().await;
     assert_gone(&app, &org, &[WORD, ACTOR]).await;
 }
 

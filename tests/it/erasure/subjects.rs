@@ -67,6 +67,7 @@ async fn an_erased_agent_goes_with_all_its_users_memories_and_its_keys() {
     let receipt = &erase_agent(org, agent).await.data()["receipt"];
     assert_eq!(counts(receipt), [7, 1, 2, 1]);
     assert_gone(&app, org, &["bob's own", "quokka again", "quokka revised"]).await;
+    app.settle().await;
     // The audit log cannot be rewritten, and an agent's id is a random number.
     let mut holding = app.tables_holding(agent).await;
     holding.retain(|table| !table.starts_with("audit"));

@@ -20,7 +20,11 @@ async fn a_file_is_stored_in_order_counted_and_never_doubled() {
     let import = async |args: &[&str]| {
         terminal
             .run(
-                &[&["import", file.path().to_str().unwrap()], args].concat(),
+                &[
+                    &["import", file.path().to_str().unwrap(), "--share-unowned"],
+                    args,
+                ]
+                .concat(),
                 b"",
             )
             .await
@@ -74,8 +78,12 @@ async fn a_dry_run_gives_the_counts_of_the_real_run_whatever_fields_the_lines_gi
         }
         line
     }));
-    let rehearsed = terminal.import(DRY, &input).await;
-    let real = terminal.import(FRIEND, &input).await;
+    let rehearsed = terminal
+        .import(&[DRY, &["--share-unowned"]].concat(), &input)
+        .await;
+    let real = terminal
+        .import(&[FRIEND, &["--share-unowned"]].concat(), &input)
+        .await;
     assert!(
         real.succeeded && !real.out.contains(" 0 repeated"),
         "{real:?}"

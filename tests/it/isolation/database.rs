@@ -201,11 +201,16 @@ async fn iso_4_4_every_table_is_protected_or_known_to_hold_no_tenant_data() {
         WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'm') AND NOT (relrowsecurity AND relforcerowsecurity)";
     assert_eq!(
         app.value(unprotected).await,
-        json!(["_sqlx_migrations", "embedding_model", "expected_protection"])
+        json!([
+            "_sqlx_migrations",
+            "embedding_model",
+            "expected_protection",
+            "secret_checks"
+        ])
     );
 
     let not_led_by_org = "SELECT array_agg(conname) FROM pg_constraint c JOIN pg_class t ON t.oid = conrelid
-        WHERE t.relrowsecurity AND contype IN ('p', 'u', 'f')
+        WHERE t.relforcerowsecurity AND contype IN ('p', 'u', 'f')
           AND conkey[1] IS DISTINCT FROM (SELECT attnum FROM pg_attribute WHERE attrelid = conrelid AND attname = 'org_id')";
     assert_eq!(app.value(not_led_by_org).await, json!(null));
 

@@ -132,8 +132,8 @@ async fn iso_2_1_forgetting_removes_everything_derived(app: App) {
         app.tables_holding(&id).await,
         ["audit_entries", "memory_events"]
     );
-    assert!(!app.cached(org.org).await.contains(&id));
     app.settle().await;
+    assert!(!app.cached(org.org).await.contains(&id));
     assert_eq!(app.tables_holding(&id).await, ["audit_entries"]);
     assert_eq!(org.forget(&id).await.data()["forget"], false);
     assert_eq!(

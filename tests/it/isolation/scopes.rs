@@ -22,7 +22,7 @@ const OPEN_TYPES: &[&str] = &[
     "Actor", "AgentCount", "ApiKey", "AuditCheckpoint", "AuditEntry", "AuditLeaf", "AuditVerdict",
     "BreakGlassGrant", "BreakGlassRequest", "Bucket", "CategoryCount", "Conflict", "CreatedOrg",
     "ErasureReceipt", "ExportPage", "IssuedApiKey", "IssuedToken", "Label", "MemoryRevision", "Org",
-    "OrgPolicy", "PageInfo", "PiiDetection", "PiiMatch", "PiiPolicy", "PiiRedaction",
+    "NeverRedact", "OrgPolicy", "PageInfo", "PiiDetection", "PiiMatch", "PiiPolicy", "PiiRedaction",
     "QuarantinedMemory", "RedactionCount", "Relationship", "RememberResult", "RestoreResult",
     "ScoreExplanation", "SearchHit", "Stats", "StatusCount", "TagCount", "Viewer", "WritePreview",
 ];

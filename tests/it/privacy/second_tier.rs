@@ -1,7 +1,7 @@
 use super::{services::Services, *};
 use crate::support::{Options, vector};
 
-const PREVIEW: &str = "query($agent: ID!, $content: String!) { previewWrites(inputs: [{agentId: $agent, content: $content}]) { redactions quarantined } }";
+const PREVIEW: &str = "query($agent: ID!, $content: String!) { previewWrites(inputs: [{agentId: $agent, shared: true, content: $content}]) { redactions quarantined } }";
 const SUPERSEDE: &str = "mutation($id: ID!, $agent: ID!, $content: String!) { supersede(id: $id, input: {agentId: $agent, content: $content}) { memory { content } } }";
 
 async fn opted_in(app: &App) -> (Client, String) {

@@ -9,6 +9,7 @@ use crate::support::{Answer, Client, Value, json};
 
 async fn try_search(org: &Client, agent: &str, mut input: Value) -> Answer {
     input["agentId"] = agent.into();
+    input["allActors"] = true.into();
     let search = "query($input: SearchInput!) { search(input: $input) {
         score memory { content } explanation { vector text exact context speaker date recency } } }";
     org.send(search, json!({"input": input})).await

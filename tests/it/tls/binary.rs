@@ -162,7 +162,7 @@ async fn the_stores_are_reached_over_tls_and_only_with_the_right_ca_and_name() {
         memward(&["doctor", "--database-url", postgres, "--redis-url", redis])
     };
     let (passed, said) = outcome(&mut doctor(&postgres, &redis)).await;
-    assert!(passed && said.contains("Redis stores"), "{said}");
+    assert!(passed && said.contains("Redis takes"), "{said}");
 
     let mut gateway = Running::spawn(&mut serve(&postgres, &redis));
     let ready = reqwest::get(format!("http://{}/readyz", address(&mut gateway).await)).await;

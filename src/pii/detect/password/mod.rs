@@ -34,17 +34,19 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
 static LINK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?xi) ^ (?: [_-]?confirm(?:ation)? | [12] )? (?: \\?["'] \]? | \*\* | ` )?
-    (?: \ (?: for | of | on | at | für | de | du | del | para | do | da | от ) (?: \ [^\s:=,]+ ){1,4}? )??
+  (?: (?: \ (?: for | of | on | at | für | de | du | del | para | do | da | от ) (?: \ [^\s:=,]*[^\s:=,.!?] ){1,4}? )??
     (?: (=) | (\ *(?: := | => | = )\ *) | (\ *:(?:\*\*)?[\ \t]* | \ -\ | >)
       | (\ (?: is | was | to ) (?: \ (?: now | still | just ) )? :? \ + | \ (?: has\ been | was | is )\ (?: set | reset | changed )\ to\ )
-      | (\ (?: ist | lautet | es | est | è | é | это | — ) :? \ + | \ ?(?: 是 | 为 | 為 | は | 는 ):?\ ? | \ ) )"#,
+      | (\ (?: ist | lautet | es | est | è | é | это | — ) :? \ + | \ ?(?: 是 | 为 | 為 | は | 는 ):?\ ? ) )
+  | (\ ) )"#,
     )
 });
-const FORMS: [Form; 5] = [
+const FORMS: [Form; 6] = [
     Form::Setting,
     Form::Code,
     Form::Field,
     Form::Sentence,
+    Form::Beside,
     Form::Beside,
 ];
 

@@ -36,8 +36,11 @@ const ENDINGS: [&str; 14] = [
 
 /// `is_last` says that no more words follow it in its clause.
 pub(super) fn is_password(value: &str, form: Form, is_last: bool) -> bool {
+    if is_scrambled(value) {
+        return true;
+    }
     let bare = value.trim_end_matches(|c: char| c.is_ascii_punctuation() && c != ']');
-    if !is_literal(value) && !is_random(value)
+    if !is_literal(value) && value.len() > 2
         || strip_placeholder(bare).is_some_and(|head| !head.contains(char::is_alphanumeric))
         || is_blank(value)
         || is_description(bare)
@@ -111,20 +114,35 @@ fn is_blank(value: &str) -> bool {
         || is_between("%", "%")
         || is_between("(", ")")
         || is_between("%(", ")s")
-        || value.starts_with("<your")
+        || ["<your", "&'", "{"]
+            .iter()
+            .any(|start| value.starts_with(start))
+        || value == "%s"
         || value.to_ascii_lowercase().starts_with("your") && names_a_password(value)
         || !value.contains(char::is_alphanumeric)
             && (value.len() < 6 || value.chars().all(|c| value.starts_with(c)))
         || matches!(value.as_bytes(), [b'$', b'0'..=b'9'])
 }
 
-/// Whether it mixes letters, digits and symbols as no variable does.
-fn is_random(value: &str) -> bool {
-    value.starts_with('{')
-        && !value.starts_with("{{")
-        && !value.ends_with('}')
-        && value.len() > 6
-        && value.contains(|c: char| c.is_ascii_digit() || "!@#%^&*".contains(c))
+/// Whether it changes between small letters, capitals, digits and symbols more often than code does.
+fn is_scrambled(value: &str) -> bool {
+    let class = |byte: &u8| {
+        [
+            byte.is_ascii_lowercase(),
+            byte.is_ascii_uppercase(),
+            byte.is_ascii_digit(),
+        ]
+    };
+    let changes = value
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| class(&pair[0]) != class(&pair[1]))
+        .count();
+    let has_both_cases = value.contains(char::is_uppercase) && value.contains(char::is_lowercase);
+    value.len() >= 8
+        && has_both_cases
+        && changes * 2 >= value.len()
+        && !value.contains([' ', '"', '\''])
 }
 
 fn names_a_password(word: &str) -> bool {

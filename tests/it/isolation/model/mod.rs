@@ -221,7 +221,10 @@ impl<'a> World<'a> {
         if let ("supersede", Ok(old)) = (field, self.model.find(&who, &id)) {
             note.agent = old.note.agent.clone();
         }
-        let input = input(&note, key);
+        let mut input = input(&note, key, &who);
+        if field == "supersede" {
+            input["shared"].take();
+        }
         let (declared, variables) = match field {
             "remember" | "supersede" => ("($input: RememberInput!)", json!({"input": input})),
             "updateMemory" => (
@@ -290,7 +293,7 @@ impl<'a> World<'a> {
 }
 
 /// A `RememberInput`. Its vector follows from its text, and spares the embedder.
-fn input(note: &Note, key: Option<&str>) -> Value {
+fn input(note: &Note, key: Option<&str>, who: &Who) -> Value {
     let seed = CONTENTS
         .iter()
         .position(|content| *content == note.content)
@@ -299,6 +302,8 @@ fn input(note: &Note, key: Option<&str>) -> Value {
                            "idempotencyKey": key, "embedding": vector(seed as u64)});
     if let Some(actor) = note.actor {
         input["actorId"] = actor.into();
+    } else if who.actor.is_none() {
+        input["shared"] = true.into();
     }
     input
 }

@@ -19,10 +19,10 @@ const READS: &str = "query($agent: ID!, $id: ID!, $actor: String, $word: String,
     all: memories(first: 100, filter: {statuses: [ACTIVE, SUPERSEDED]}) { totalCount nodes { id content status } }
     ofAgent: memories(agentId: $agent, first: 3) { totalCount nodes { id content status } }
     ofActor: memories(first: 100, filter: {actorId: $actor}) { totalCount nodes { id content status } }
-    hotMemories(agentId: $agent, first: 100) { id content }
-    byVector: search(input: {agentId: $agent, embedding: $vector, mode: VECTOR, first: 100}) { memory { id content } }
-    byWord: search(input: {agentId: $agent, query: $word, mode: TEXT, first: 100}) { memory { id content } }
-    scores: search(input: {agentId: $agent, query: $word, embedding: $vector, first: 100}) { score }
+    hotMemories(agentId: $agent, allActors: true, first: 100) { id content }
+    byVector: search(input: {agentId: $agent, allActors: true, embedding: $vector, mode: VECTOR, first: 100}) { memory { id content } }
+    byWord: search(input: {agentId: $agent, allActors: true, query: $word, mode: TEXT, first: 100}) { memory { id content } }
+    scores: search(input: {agentId: $agent, allActors: true, query: $word, embedding: $vector, first: 100}) { score }
     previewWrites(inputs: [$input]) { duplicate }
 }";
 
@@ -44,7 +44,7 @@ impl Observer {
 
     /// Panics unless every answer is the model's.
     pub async fn look(&mut self, model: &Model, context: &str) {
-        let input = input(&self.note, None);
+        let input = input(&self.note, None, &self.who);
         let variables = json!({"agent": self.note.agent, "id": self.id, "actor": self.actor, "word": self.word(),
                                "vector": input["embedding"], "input": input});
         let answer = self.client.send(READS, variables).await;

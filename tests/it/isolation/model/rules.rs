@@ -135,7 +135,10 @@ impl Model {
             .memories
             .iter()
             .rfind(|memory| memory.is_active && memory.note == note);
-        let existing = repeated.map(|memory| memory.id.clone());
+        let is_turn = key.is_some() && note.session.is_some();
+        let existing = repeated
+            .filter(|_| !is_turn)
+            .map(|memory| memory.id.clone());
         Ok(Plan {
             note,
             duplicate: existing.is_some(),
