@@ -60,7 +60,9 @@ async function picture(page, name) {
 async function remember(input) {
   const { agent } = await dev.ask(dev.keys[0], '{ agent(name: "concierge") { id } }');
   const store = "mutation ($input: RememberInput!) { remember(input: $input) { memory { id } } }";
-  return (await dev.ask(dev.keys[0], store, { input: { agentId: agent.id, shared: !input.actorId, ...input } })).remember.memory.id;
+  return (
+    await dev.ask(dev.keys[0], store, { input: { agentId: agent.id, shared: !input.actorId, ...input } })
+  ).remember.memory.id;
 }
 
 inTab("the link signs in and leaves the address, and signing out forgets the keys", async (page) => {

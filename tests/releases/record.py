@@ -83,7 +83,9 @@ def memories(gateway: Gateway, key: str) -> str:
 
     def mutate(field: str, **variables: Any) -> Any:
         declared = ", ".join(f"${name}: ID!" for name in variables)
-        return gateway.ask(key, f"mutation{declared and f'({declared})'} {{ {field} }}", **variables)
+        return gateway.ask(
+            key, f"mutation{declared and f'({declared})'} {{ {field} }}", **variables
+        )
 
     def remember(content: str, **more: Any) -> Any:
         given = {"agentId": agent, "content": content} | more
@@ -128,7 +130,9 @@ def memories(gateway: Gateway, key: str) -> str:
 
 def credentials(gateway: Gateway, key: str, org: str, agent: str) -> str:
     """Makes keys of every kind, and returns one that is bound to an end user."""
-    create = "mutation($input: CreateApiKeyInput!) { createApiKey(input: $input) { secret key { id } } }"
+    create = (
+        "mutation($input: CreateApiKeyInput!) { createApiKey(input: $input) { secret key { id } } }"
+    )
     asked = {"name": "reader", "scopes": ["memory:read"]}
     bound = gateway.ask(key, create, input=asked | {"agentId": agent, "actorId": "ana"})
     far = gateway.ask(key, create, input=asked | {"allowedCidrs": ["192.0.2.0/24"]})
@@ -140,13 +144,17 @@ def credentials(gateway: Gateway, key: str, org: str, agent: str) -> str:
     gateway.ask(key, 'mutation { issueToken(input: {scopes: ["memory:read"]}) { expiresAt } }')
 
     scopes = "org:provision,memory:admin:cross_tenant"
-    operator = command("key", "create", "--operator", "first operator", "--scopes", scopes)["apiKey"]
+    operator = command("key", "create", "--operator", "first operator", "--scopes", scopes)[
+        "apiKey"
+    ]
     sign_up = 'mutation { createOrg(input: {name: "second", externalId: "c-2"}) { id } }'
     gateway.keep(operator, sign_up)
     request = '{orgId: $org, scopes: ["memory:read"], reason: "a support ticket"}'
     ask = f"mutation($org: ID!) {{ requestBreakGlass(input: {request}) {{ id }} }}"
     gateway.ask(operator, ask, org=org)
-    gateway.keep(operator, "{ breakGlassRequests { nodes { id orgId scopes reason requestedBy } } }")
+    gateway.keep(
+        operator, "{ breakGlassRequests { nodes { id orgId scopes reason requestedBy } } }"
+    )
 
     viewer = "{ viewer { org { id name } scopes agentId actorId } }"
     gateway.keep(bound["secret"], viewer)

@@ -70,7 +70,10 @@ function Form({ agents, onDone }: { agents: Agents; onDone: () => void }) {
           </select>
         </Field>
         <Field label="Seen by">
-          <select value={shared ? "all" : "one"} onChange={(event) => setShared(event.target.value === "all")}>
+          <select
+            value={shared ? "all" : "one"}
+            onChange={(event) => setShared(event.target.value === "all")}
+          >
             <option value="one">One end user</option>
             <option value="all">Every end user of the agent</option>
           </select>
