@@ -39,7 +39,7 @@ struct MetadataCondition {
     key: String,
     /// Equal to this value.
     eq: MaybeUndefined<Json>,
-    /// Equal to one of these, of which there may be 100.
+    /// Equal to one of these, of which there may be 256.
     #[graphql(name = "in")]
     any_of: Option<Vec<Json>>,
     /// At least this number or string. Strings compare by code point.

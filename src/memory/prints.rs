@@ -1,6 +1,6 @@
 //! Keyed fingerprints of redacted values, by which a search or a filter still finds their memory.
 //!
-//! A print is `PLACE:VALUE`. Its place is the content, the tags, or one top-level key of the metadata.
+//! A print is `PLACE:CATEGORY:VALUE`. Its place is the content, the tags, or one top-level key of the metadata.
 
 use std::collections::BTreeSet;
 
@@ -34,22 +34,20 @@ impl<'a> Prints<'a> {
                 let print = self
                     .fingerprinter
                     .fingerprint(&[b"value", value.as_bytes()]);
-                prints.insert(format!("{place}{}", print.simple()));
+                prints.insert(format!("{place}{}:{}", hit.category, print.simple()));
             }
         });
         Vec::from_iter(prints)
     }
 
-    /// Those of `prints` whose place in `text` has a placeholder.
+    /// Those of `prints` whose place in `text` has a placeholder of their category.
     pub fn still_in(&self, text: &FreeText, prints: &[String]) -> Vec<String> {
         let mut places = BTreeSet::new();
         self.each_text(text, |place, piece, _| {
-            if Category::ALL
-                .iter()
-                .any(|category| piece.contains(category.placeholder()))
-            {
-                places.insert(place.to_owned());
-            }
+            let present = Category::ALL
+                .into_iter()
+                .filter(|category| piece.contains(category.placeholder()));
+            places.extend(present.map(|category| format!("{place}{category}:")));
         });
         prints
             .iter()
@@ -82,4 +80,13 @@ impl<'a> Prints<'a> {
 /// The prints that the text index holds beside a memory's words. No word has their form.
 pub(crate) fn terms(prints: &[String]) -> impl Iterator<Item = &String> {
     prints.iter().filter(|print| print.starts_with(CONTENT))
+}
+
+/// Those of a memory's prints whose category the policy still fingerprints.
+pub(crate) fn wanted_by(policy: &Policy, prints: &[String]) -> Vec<String> {
+    let category = |print: &str| Category::from_name(print.split(':').nth(1)?);
+    let is_wanted = |print: &&String| {
+        category(print).is_some_and(|category| policy.setting(category) == Action::Fingerprint)
+    };
+    prints.iter().filter(is_wanted).cloned().collect()
 }

@@ -240,6 +240,7 @@ impl Stored {
         (was.agent_id, &was.actor_id, &was.session_id)
             == (is.agent_id, &is.actor_id, &is.session_id)
             && (&was.text, was.verdict, was.status) == (&is.text, is.verdict, is.status)
-            && (was.observed_at, self.is_legible) == (is.observed_at, now.is_legible)
+            && (was.observed_at, &was.prints, self.is_legible)
+                == (is.observed_at, &is.prints, now.is_legible)
     }
 }

@@ -110,6 +110,21 @@ fn below<'k>(label: &str, key: &'k str) -> Cow<'k, str> {
     }
 }
 
+/// What an entry such as `{"name": "DB_PASSWORD", "value": …}` calls its value, read as one more key above it.
+fn entry_label(label: &str, fields: &Map<String, Value>) -> Option<String> {
+    let is_name = |name: &&str| {
+        name.len() <= 64
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphabetic() || "_-.".contains(c))
+    };
+    fields.get("value")?;
+    let name = ["name", "key", "type", "system"]
+        .iter()
+        .find_map(|key| fields.get(*key)?.as_str().filter(is_name))?;
+    Some(below(label, name).into_owned())
+}
+
 fn each_json_text(value: &Value, label: &str, visit: &mut impl FnMut(&str, &str)) {
     match value {
         Value::String(text) => visit(text, label),
@@ -118,8 +133,10 @@ fn each_json_text(value: &Value, label: &str, visit: &mut impl FnMut(&str, &str)
             .iter()
             .for_each(|item| each_json_text(item, label, visit)),
         Value::Object(fields) => {
+            let entry = entry_label(label, fields);
             for (key, field) in fields {
                 visit(key, "");
+                let label = entry.as_deref().filter(|_| key == "value").unwrap_or(label);
                 each_json_text(field, &below(label, key), visit);
             }
         }
@@ -154,7 +171,9 @@ fn rewrite_object(
     label: &str,
     change: &mut impl FnMut(&str, &str) -> Option<String>,
 ) -> Result<()> {
+    let entry = entry_label(label, fields);
     for (key, mut field) in std::mem::take(fields) {
+        let label = entry.as_deref().filter(|_| key == "value").unwrap_or(label);
         rewrite_json(&mut field, &below(label, &key), change)?;
         let key = match change(&key, "") {
             // The guard will read the value under its new key, which may say less about it.

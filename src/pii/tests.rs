@@ -162,3 +162,41 @@ fn a_note_is_redacted_or_rejected_and_never_quarantined() {
         (Code::PiiRejected, "name: this org's policy rejects ssn")
     );
 }
+
+#[test]
+fn the_keys_above_a_value_and_the_name_beside_it_are_its_nearby_words() {
+    for (metadata, category) in [
+        (json!({"phone": {"number": "4155550132"}}), Category::Phone),
+        (
+            json!({"telecom": [{"system": "phone", "value": "4155550132"}]}),
+            Category::Phone,
+        ),
+        (
+            json!({"env": [{"name": "DB_PASSWORD", "value": "hunter"}]}),
+            Category::Password,
+        ),
+        (
+            json!({"password": "correct horse battery"}),
+            Category::Password,
+        ),
+        (
+            json!({"card": {"securityCode": "737"}}),
+            Category::CreditCard,
+        ),
+        (
+            json!({"cookies": {"sessionid": "k3j4h5g6f7d8"}}),
+            Category::ApiKey,
+        ),
+    ] {
+        let admitted = Policy::default()
+            .admit(
+                FreeText {
+                    metadata: metadata.clone(),
+                    ..FreeText::default()
+                },
+                false,
+            )
+            .unwrap();
+        assert_eq!(admitted.redactions.by_severity(), [category], "{metadata}");
+    }
+}

@@ -93,8 +93,7 @@ async fn a_login_that_only_holds_app_user_reaches_nothing_until_it_is_admitted()
 
 #[tokio::test]
 async fn an_upgrade_admits_the_gateways_that_are_running_and_checks_the_secret_keys() {
-    let database =
-        database_of(&serde_json::from_str(include_str!("../releases/v1.json")).unwrap()).await;
+    let database = database_of(&crate::upgrade::first_release()).await;
     let _running = PgConnection::connect_with(
         &memward::tenant::connect_options(&database.gateway_url).unwrap(),
     )

@@ -207,6 +207,10 @@ async fn powers_given_to_app_user_are_found() {
             "BYPASSRLS with pg_read_all_data or pg_write_all_data for reads_all is a way in that is not memward's",
         ),
         (
+            "CREATE ROLE reporting BYPASSRLS IN ROLE app_user",
+            "BYPASSRLS with app_user for reporting is a way in that is not memward's",
+        ),
+        (
             "CREATE ROLE analyst IN ROLE owner",
             "membership of the owner for analyst is a way in that is not memward's",
         ),

@@ -60,7 +60,14 @@ fn still_says(then: &Value, now: &Value) -> bool {
 
 /// A gateway on the first release's rows, migrated, with their recording.
 pub async fn upgraded() -> (App, Value) {
-    let recording: Value = serde_json::from_str(include_str!("../releases/v1.json")).unwrap();
+    upgrade(first_release()).await
+}
+
+pub fn first_release() -> Value {
+    serde_json::from_str(include_str!("../releases/v1.json")).unwrap()
+}
+
+async fn upgrade(recording: Value) -> (App, Value) {
     let database = database_of(&recording).await;
     let (owner, gateway) = (&database.owner_url, &database.gateway_url);
     migrate(owner, &Logins::of(gateway), embedder().await.model())
@@ -132,9 +139,14 @@ fn a_migration_starts_the_rescan_for_this_detector() {
 }
 
 #[tokio::test]
-async fn an_org_from_before_keeps_redacting_private_addresses() {
-    let (app, _) = upgraded().await;
-    let actions =
-        "SELECT array_agg(DISTINCT settings #>> '{pii_policy, actions, private_ip}') FROM orgs";
-    assert_eq!(app.value(actions).await, json!(["redact"]));
+async fn an_org_from_before_treats_the_new_categories_as_strictly_as_the_old() {
+    let mut recording = first_release();
+    let org = &mut recording["tables"]["orgs"][0];
+    org["settings"] = json!({"pii_policy": {"actions": {"api_key": "allow", "url_with_token": "reject", "ip_address": "allow"}}});
+    let (app, _) = upgrade(recording).await;
+    let actions = "SELECT array_agg(DISTINCT concat(a ->> 'password', ' ', a ->> 'private_ip')) FROM orgs, jsonb_extract_path(settings, 'pii_policy', 'actions') a";
+    assert_eq!(
+        app.value(actions).await,
+        json!(["redact redact", "reject allow"])
+    );
 }

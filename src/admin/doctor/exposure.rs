@@ -1,4 +1,4 @@
-//! Where memory text could be read on its way to Postgres, or in its log.
+//! Where memory text could be read apart from the tables: on its way, in the log, or from the cluster.
 
 use sqlx::PgConnection;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
@@ -15,6 +15,27 @@ pub(super) fn transport(options: &PgConnectOptions, report: &Report) {
             "add ?sslmode=verify-full to the URL",
         );
     }
+}
+
+/// Names the roles that no policy or grant can hold back, beside superusers. Providers need some.
+pub(super) async fn administrators(
+    connection: &mut PgConnection,
+    report: &Report,
+) -> sqlx::Result<()> {
+    let select = "SELECT string_agg(quote_ident(rolname), ', ' ORDER BY rolname) FROM pg_roles
+        WHERE NOT rolsuper AND rolname !~ '^pg_' AND (rolreplication
+            OR rolbypassrls AND pg_has_role(oid, 'pg_read_all_data', 'USAGE')
+            OR pg_has_role(oid, 'pg_read_server_files', 'MEMBER') OR pg_has_role(oid, 'pg_execute_server_program', 'MEMBER'))";
+    if let Some(roles) = sqlx::query_scalar::<_, Option<String>>(select)
+        .fetch_one(connection)
+        .await?
+    {
+        report.warn(
+            &format!("these roles can read the whole cluster: {roles}"),
+            "leave such rights to replicas and to the cluster's administrators",
+        );
+    }
+    Ok(())
 }
 
 /// Reads the settings as the gateway's own sessions have them.

@@ -25,6 +25,7 @@ pub(super) async fn check(
     versions(&mut connection, report).await?;
     exposure::transport(&options, report);
     exposure::logging(&mut connection, report).await?;
+    exposure::administrators(&mut connection, report).await?;
     if !login(&mut connection, report).await? {
         return Ok(());
     }

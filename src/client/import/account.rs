@@ -99,13 +99,15 @@ impl Account {
         }
     }
 
-    /// Counts a mem0 row that had been imported before.
+    /// Counts a mem0 row that was not stored as a new memory.
     pub fn add_version(&mut self, location: Location, effect: Effect) {
         self.through = Some(location);
         *match effect {
             Effect::Repeated => &mut self.repeated,
             Effect::Updated => &mut self.updated,
             Effect::Outdated => &mut self.diverged,
+            Effect::Expired => &mut self.expired,
+            Effect::Erased => &mut self.erased,
         } += 1;
     }
 

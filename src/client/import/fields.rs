@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use crate::iso8601;
 
 /// The fields that have not been taken yet, each as it was written.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fields(Vec<(String, Box<RawValue>)>);
 
 impl Serialize for Fields {

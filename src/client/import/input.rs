@@ -56,6 +56,10 @@ pub struct Label {
 }
 
 impl Input {
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|end| end <= Utc::now())
+    }
+
     /// Reads the fields of a `RememberInput`.
     pub fn read(mut fields: Fields) -> Result<Self> {
         let names_actor = fields.has("actorId");

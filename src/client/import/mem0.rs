@@ -50,28 +50,35 @@ pub struct Origin {
 pub fn row(fields: Fields) -> Result<Entry> {
     let mut fields = fields.in_snake_case();
     let content = fields.text("memory")?.context("memory: is missing")?;
+    if content.trim().is_empty() {
+        bail!("memory: must not be blank");
+    }
     let (created_at, updated_at) = (fields.time("created_at")?, fields.time("updated_at")?);
     let mut metadata: Fields = fields
         .take("metadata", "a JSON object")?
         .unwrap_or_default();
     let actor_id = fields.identifier("user_id")?;
-    let session_id = match fields.identifier("run_id")? {
-        None => fields.identifier("session_id")?,
+    let session_id = match filled(&mut fields, "run_id")? {
+        None => filled(&mut fields, "session_id")?,
         run => run,
     };
-    let (id, agent) = (fields.identifier("id")?, fields.identifier("agent_id")?);
-    let expires_at = match expiry(&mut fields)? {
-        None => expiry(&mut metadata)?,
-        given => given,
-    };
+    let (id, agent) = (fields.identifier("id")?, filled(&mut fields, "agent_id")?);
+    // Older clients keep the date among the user's own metadata, where it may also mean something else.
+    let own = || expiry(&mut metadata.clone()).ok().flatten();
+    let expires_at = expiry(&mut fields)?.or_else(own);
+    let replaced_by = filled(&mut fields, "replaced_by")?;
     let origin = Origin {
         id,
         updated_at,
-        is_replaced: fields.has("replaced_by"),
+        is_replaced: replaced_by.is_some(),
     };
     // An unkeyed hash of the text before redaction would let what was redacted be guessed.
     fields.raw("hash")?;
-    for (name, value) in [("id", &origin.id), ("agent_id", &agent)] {
+    for (name, value) in [
+        ("id", &origin.id),
+        ("agent_id", &agent),
+        ("replaced_by", &replaced_by),
+    ] {
         value.iter().try_for_each(|value| fields.add(name, value))?;
     }
     if let Some(time) = updated_at {
@@ -94,6 +101,11 @@ pub fn row(fields: Fields) -> Result<Entry> {
         ..Input::default()
     };
     Ok(Entry::Mem0 { input, agent })
+}
+
+/// An id that may be left empty.
+fn filled(fields: &mut Fields, name: &str) -> Result<Option<String>> {
+    Ok(fields.identifier(name)?.filter(|id| !id.is_empty()))
 }
 
 /// mem0 keeps a memory through the whole of its expiration date, in UTC.
@@ -213,7 +225,7 @@ impl Pages {
             "more rows".into()
         };
         bail!(
-            "the file is partial: mem0 has {rows} on other pages. Fetch every page, and import them too"
+            "the file is partial: mem0 has {rows} on other pages. Put every page into one file, and import that"
         )
     }
 }
@@ -249,6 +261,13 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
         let mut count = 0;
         while let Some(row) = rows.next_element::<Box<RawValue>>()? {
             self.allowance.set(MAX_ENTRY_BYTES);
+            // A list may hold whole pages.
+            if row.get().starts_with('{') && begins_document(row.get().as_bytes()) {
+                (&mut *self)
+                    .deserialize(&mut serde_json::Deserializer::from_str(row.get()))
+                    .map_err(de::Error::custom)?;
+                continue;
+            }
             let taken = (self.take)(row.get());
             self.stop_on::<A::Error>(taken)?;
             count += 1;

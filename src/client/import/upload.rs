@@ -1,12 +1,12 @@
 //! Gives each entry its agent, gathers entries into batches, and counts what becomes of them.
 
 use super::versions;
+use super::versions::Effect;
 use crate::memory::whom;
 use std::collections::HashSet;
 use std::{collections::HashMap, mem::take};
 
 use anyhow::{Context, Result, bail};
-use chrono::Utc;
 use uuid::Uuid;
 
 use super::{
@@ -104,7 +104,8 @@ impl Upload {
             Entry::Mem0 { input, agent } => (input, agent),
             Entry::Input(input) => (input, None),
         };
-        if input.expires_at.is_some_and(|end| end <= Utc::now()) {
+        // A row of mem0's may have a memory to end.
+        if input.has_expired() && input.origin.is_none() {
             self.account.expired += 1;
             return Ok(());
         }
@@ -221,18 +222,30 @@ impl Upload {
         let earlier = versions::find(&self.client, &inputs).await?;
         let earlier =
             |line: &Line<Input>| versions::key(&line.entry).and_then(|key| earlier.get(&key));
-        for run in inputs.chunk_by(|a, b| earlier(a).is_none() && earlier(b).is_none()) {
-            let Some(memory) = earlier(&run[0]) else {
-                self.store(run).await?;
-                continue;
-            };
-            let Line {
+        let erased = versions::erasures(&self.client, &inputs).await?;
+        let is_erased = |row: &Input| {
+            let erased_at = row.actor_id.as_ref().and_then(|actor| erased.get(actor));
+            row.origin.is_some() && erased_at.is_some_and(|time| row.observed_at <= Some(*time))
+        };
+        let is_new = |line: &Line<Input>| {
+            earlier(line).is_none() && !is_erased(&line.entry) && !line.entry.has_expired()
+        };
+        for run in inputs.chunk_by(|a, b| is_new(a) && is_new(b)) {
+            let line @ Line {
                 location, entry, ..
             } = &run[0];
-            let effect = memory
-                .update(&self.client, entry, self.options.dry_run)
-                .await
-                .context(*location)?;
+            let effect = match earlier(line) {
+                _ if is_new(line) || run.len() > 1 => {
+                    self.store(run).await?;
+                    continue;
+                }
+                Some(memory) => memory
+                    .update(&self.client, entry, self.options.dry_run)
+                    .await
+                    .context(*location)?,
+                None if is_erased(entry) => Effect::Erased,
+                None => Effect::Expired,
+            };
             self.account.add_version(*location, effect);
         }
         let sent = batch::send(&self.client, &records, self.options.dry_run).await;

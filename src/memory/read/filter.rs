@@ -13,13 +13,13 @@ use crate::memory::row::READABLE;
 use crate::memory::write::input;
 use crate::memory::{Category, Status};
 use crate::memory::{prints::Prints, row::object};
-use crate::page::MAX_ITEMS;
 use crate::pii::{Action, FreeText};
 use crate::tenant::Tx;
 use crate::tenant::{ActorId, Sql, TenantCtx};
 use serde_json::json;
 
 const MAX_CONDITIONS: usize = 16;
+const MAX_CHOICES: usize = 256;
 
 /// Every part that is given must hold.
 #[derive(Clone, Default, PartialEq)]
@@ -88,10 +88,15 @@ impl Filter {
             return Ok(filter);
         }
         let policy = &tx.settings().await?.pii_policy;
-        let (redacted, fingerprinted) = (
+        let (mut redacted, fingerprinted) = (
             policy.set_to(Action::Redact),
             policy.set_to(Action::Fingerprint),
         );
+        if self.shared == Some(true) {
+            redacted.categories = redacted
+                .categories
+                .union(policy.set_to(Action::AllowPrivate).categories);
+        }
         let mut asked = Vec::new();
         let mut store = |field: &str, mut text: FreeText, is_one_value: bool| {
             let unmatchable = if is_one_value {
@@ -118,7 +123,11 @@ impl Filter {
         for (
             at,
             Condition {
-                key, eq, any_of, ..
+                key,
+                eq,
+                any_of,
+                gte,
+                lte,
             },
         ) in filter.metadata.iter_mut().enumerate()
         {
@@ -127,7 +136,7 @@ impl Filter {
                 metadata: json!({key.as_str(): value}),
                 ..FreeText::default()
             };
-            for value in any_of.iter().flatten() {
+            for value in any_of.iter().flatten().chain(&*gte).chain(&*lte) {
                 store(&field, under_key(value), false)?;
             }
             if let Some(value) = eq {
@@ -276,7 +285,7 @@ impl Condition {
                 Code::BadInput.error(format!("{field}: gte and lte take a number or a string"))
             );
         }
-        check::at_most(field, self.any_of.as_ref().map_or(0, Vec::len), MAX_ITEMS)?;
+        check::at_most(field, self.any_of.as_ref().map_or(0, Vec::len), MAX_CHOICES)?;
         self.eq
             .iter()
             .chain(self.any_of.iter().flatten())

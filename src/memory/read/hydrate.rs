@@ -135,8 +135,8 @@ impl LoaderKey for MemoryId {
                 .into_iter()
                 .map(|(id, token)| Allowed(id, token)),
         );
-        let shown = snapshot.load_all(&allowed).await?;
-        Ok(allowed.iter().map(|key| Self(key.0)).zip(shown).collect())
+        let shown = Allowed::fetch(snapshot, &allowed).await?.into_iter();
+        Ok(shown.map(|(key, memory)| (Self(key.0), memory)).collect())
     }
 }
 

@@ -81,7 +81,8 @@ pub(super) fn code_after(text: Text, end: usize) -> Option<Range<usize>> {
     static CODE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?xi-u) ^
         (?: [\ ,;|\t\n]{1,3} (?: exp[a-z]* \.? (?: \ date )? :? \ ? )? \d\d? \ ? [/|-] \ ? (?: 20 )? \d\d [\ ,;|\t\n]{1,3}
-          | [^\[]{0,60}? \b (?: code | cid | csc | cryptogramme ) (?: \ is )? [\ :=]{1,3}
+          | [^\[]{0,60}? (?: \b (?: code | cid | csc | back | cryptogramme | seguridad | sicurezza ) | (?u: prüfnummer | segurança | 安全码 | コード ) )
+            (?: \ (?: is | are | ist | es | est ) )? (?u: [\ :=是は]{1,3} )
           | [\ |] )
         (\d{3,4}) (?: $ | [\n|;)] | [.,] (?: \s | $ ) | \ (?: and | for | name | zip ) \b )").expect("the pattern is valid")
     });
@@ -91,12 +92,30 @@ pub(super) fn code_after(text: Text, end: usize) -> Option<Range<usize>> {
     (code.len() == 3 || code.start > 1).then(|| end + code.start..end + code.end)
 }
 
-/// A security code under a name that means nothing else.
+/// A security code under a name that means nothing else, or that does not where a card is spoken of.
 pub(super) fn is_named_code(text: Text, digits: Range<usize>) -> bool {
-    (3..=4).contains(&digits.len()) && !text.at(digits.end).is_ascii_alphanumeric() && {
-        // The digit of "CVV2" would read as another value.
-        let head = text.text[..digits.start].trim_end_matches([' ', ':', '=', '"']);
-        let end = head.strip_suffix('2').map_or(digits.start, str::len);
-        text.nearby(end).names(Cue::CardCode)
+    let is_year = digits.len() == 4
+        && text.at(digits.end) == b' '
+        && text.text[digits.clone()].starts_with("20");
+    if !(3..=4).contains(&digits.len()) || text.at(digits.end).is_ascii_alphanumeric() || is_year {
+        return false;
     }
+    // The digit of "CVV2" would read as another value.
+    let head = text.text[..digits.start].trim_end_matches([' ', ':', '=', '"']);
+    let before = text.nearby(head.strip_suffix('2').map_or(digits.start, str::len));
+    before.names(Cue::CardCode)
+        || before.has(Cue::Card) && {
+            let words = [text.label, text.line_before(digits.start, 48)]
+                .concat()
+                .to_ascii_lowercase()
+                .replace(|c: char| !c.is_ascii_alphanumeric(), "");
+            [
+                "securitycode",
+                "securitycodeis",
+                "securitycodeonmycardis",
+                "cid",
+            ]
+            .iter()
+            .any(|name| words.ends_with(name))
+        }
 }

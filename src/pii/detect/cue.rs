@@ -55,8 +55,8 @@ pub(super) fn of_pair(word: &str, next: &str) -> Option<Cue> {
         | ("мой" | "его" | "её" | "ее" | "ваш" | "твой" | "наш" | "новый", "номер") => {
             Cue::Phone
         }
-        ("session" | "auth", "cookie") => Cue::Secret,
-        ("caller", "id") | ("whats", "app") => Cue::Phone,
+
+        ("my", "no" | "num") | ("caller", "id") | ("whats", "app") => Cue::Phone,
         ("api" | "access" | "secret" | "private" | "auth" | "account" | "signing", "key") => {
             Cue::Secret
         }
@@ -75,15 +75,18 @@ pub(super) fn of(word: &str) -> Cue {
         "phone" | "phones" | "telephone" | "tel" | "ph" | "mobile" | "mob" | "cell" | "fax"
         | "cellphone" | "landline" | "hotline" | "helpline" | "whatsapp" | "viber" | "msisdn"
         | "phonenumber" | "voicemail" | "telefon" | "telefono" | "teléfono" | "telefone"
-        | "tél" | "téléphone" | "telefoon" | "tlf" | "telf" | "mobil" | "móvil" | "movil"
-        | "celular" | "cellulare" | "handy" | "rufnummer" | "handynummer" | "telefonnummer"
-        | "телефон" | "телефона" | "тел" => Cue::Phone,
+        | "tél" | "téléphone" | "telefoon" | "telefoonnummer" | "mobiel" | "telemóvel"
+        | "portable" | "cel" | "gsm" | "tlf" | "telf" | "mobil" | "móvil" | "movil" | "celular"
+        | "cellulare" | "handy" | "rufnummer" | "handynummer" | "telefonnummer" | "телефон"
+        | "телефона" | "тел" => Cue::Phone,
 
         "call" | "calls" | "called" | "calling" | "callback" | "caller" | "dial" | "dialed"
         | "dialled" | "ring" | "rang" | "phoned" | "text" | "texts" | "texted" | "sms"
         | "reach" | "reached" | "reachable" | "contact" | "contacted" | "message" | "messages"
         | "answer" | "answering" | "anrufen" | "ruf" | "erreichbar" | "appelez" | "appelle"
-        | "llama" | "llamar" | "llámame" | "chiamami" | "ligue" | "звоните" => Cue::Dial,
+        | "llama" | "llamar" | "llámame" | "chiamami" | "ligue" | "liga" | "bel" | "bellen"
+        | "bereikbaar" | "joignable" | "erreichst" | "erreichen" | "позвони" | "позвоните"
+        | "звони" | "звоните" => Cue::Dial,
 
         "office" | "desk" | "home" | "work" | "direct" => Cue::Place,
 
@@ -92,7 +95,7 @@ pub(super) fn of(word: &str) -> Cue {
         | "karte" | "kreditkarte" | "kartennummer" | "carte" | "tarjeta" | "carta" | "cartão"
         | "карта" | "карты" => Cue::Card,
 
-        "cvv" | "cvc" | "cvn" => Cue::CardCode,
+        "cvv" | "cvc" | "cvn" | "ccv" => Cue::CardCode,
 
         "ssn" | "ssns" | "ss" | "itin" | "tin" | "socialsecurity" => Cue::Ssn,
 
@@ -124,8 +127,8 @@ pub(super) fn of(word: &str) -> Cue {
         | "pid" | "trace" | "span" | "seed" | "nonce" | "hash" | "checksum" | "commit"
         | "timestamp" | "ts" | "epoch" | "time" | "date" | "duration" | "offset" | "size"
         | "count" | "total" | "amount" | "price" | "balance" | "limit" | "sum"
-        | "bestellnummer" | "rechnung" | "commande" | "facture" | "pedido" | "factura"
-        | "заказ" => Cue::Reference,
+        | "bestellnummer" | "rechnung" | "commande" | "facture" | "pedido" | "ordine"
+        | "encomenda" | "bestelling" | "factura" | "заказ" => Cue::Reference,
 
         "ms" | "ns" | "µs" | "seconds" | "milliseconds" | "bytes" | "kb" | "mb" | "gb" | "km"
         | "kg" | "times" | "users" | "people" | "rows" | "records" | "items" | "points"
@@ -133,13 +136,14 @@ pub(super) fn of(word: &str) -> Cue {
         | "euros" | "yen" => Cue::Unit,
 
         "number" | "numbers" | "num" | "no" | "nr" | "nº" | "nummer" | "numéro" | "número"
-        | "numero" | "номер" | "code" | "value" | "is" | "was" | "are" | "s" | "ist" | "est"
-        | "es" | "lautet" | "le" | "el" | "il" | "è" | "é" | "o" | "это" => Cue::Filler,
+        | "numero" | "номер" | "номеру" | "code" | "value" | "is" | "was" | "are" | "s" | "ist"
+        | "est" | "es" | "lautet" | "le" | "el" | "il" | "è" | "é" | "o" | "это" => {
+            Cue::Filler
+        }
 
         "at" | "on" | "to" | "via" | "from" | "or" | "and" | "me" | "us" | "him" | "her"
-        | "them" | "my" | "back" | "now" | "please" | "mich" | "unter" | "moi" | "au" | "al" => {
-            Cue::Link
-        }
+        | "them" | "my" | "back" | "now" | "please" | "op" | "мне" | "на" | "по" | "mich"
+        | "unter" | "moi" | "au" | "al" => Cue::Link,
 
         _ => Cue::Unknown,
     }
@@ -160,6 +164,8 @@ pub(super) fn of_phrase(phrase: &str) -> Cue {
                 "致电",
                 "拨打",
                 "連絡先",
+                "联系方式",
+                "聯繫方式",
                 "我的号码",
                 "我号码",
                 "他的号码",

@@ -122,6 +122,8 @@ fn next_group(text: Text, end: usize, allow_slash: bool) -> Option<(u8, usize)> 
         [b' ', b'-', b' '] => (b' ', 3),
         [b' ', b'/', b' '] if allow_slash => (b'/', 3),
         [b' ', b' ', _] => (b' ', 2),
+        // Japanese keyboards give the long-vowel mark for a hyphen.
+        [0xE3, 0x83, 0xBC] => (b'-', 3),
         [b'/', ..] if allow_slash => (b'/', 1),
         [joint @ (b' ' | b'-' | b'.'), ..] => (joint, 1),
         _ => (b' ', 0),

@@ -248,12 +248,12 @@ fn is_span_of_years_or_hours(number: &Number) -> bool {
     number.sizes() == [4, 4] && (number.values().all(is_year) || number.values().all(is_hour))
 }
 
-/// A number's digits without its country code or trunk prefix, which come and go.
-pub(super) fn national_digits(number: &str) -> String {
+/// A number's country code, if it is written with one, and its digits without that or a trunk prefix.
+pub(super) fn split(number: &str) -> (Option<u64>, String) {
     let digits = number.replace(|c: char| !c.is_ascii_digit(), "");
     let is_international = number.contains('+') || digits.starts_with("00");
     let digits = digits.trim_start_matches('0');
-    let code = match digits.get(..2).map(|first| value(first.as_bytes())) {
+    let length = match digits.get(..2).map(|first| value(first.as_bytes())) {
         _ if !is_international => 0,
         Some(10..=19 | 70..=79) => 1,
         Some(
@@ -274,14 +274,12 @@ pub(super) fn national_digits(number: &str) -> String {
         ) => 2,
         _ => 3,
     };
-    let national = digits
-        .get(code..)
-        .unwrap_or_default()
-        .trim_start_matches('0');
+    let (code, national) = digits.split_at(length.min(digits.len()));
+    let national = national.trim_start_matches('0');
     // North America's trunk prefix. Chinese mobiles lose their first digit too, however they are written.
-    national
+    let national = national
         .strip_prefix('1')
         .filter(|rest| rest.len() == 10)
-        .unwrap_or(national)
-        .to_owned()
+        .unwrap_or(national);
+    (code.parse().ok(), national.to_owned())
 }

@@ -11,7 +11,6 @@ const DOT: u8 = 2;
 const COLON: u8 = 4;
 const AT: u8 = 8;
 const TOKEN: u8 = 16;
-const EQUALS: u8 = 32;
 
 const CLASSES: [u8; 256] = {
     let mut classes = [0; 256];
@@ -21,7 +20,7 @@ const CLASSES: [u8; 256] = {
             b'0'..=b'9' => DIGIT | TOKEN,
             b'.' => DOT | TOKEN,
             b':' => COLON,
-            b'=' => EQUALS,
+
             b'@' | b'%' => AT,
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'-' | b'+' | b'/' | b'~' => TOKEN,
             _ => 0,
@@ -48,7 +47,7 @@ pub(super) fn candidates(text: &str, label: &str) -> Vec<Match> {
     let mut found = Found(Vec::new());
     secret::find(text, &mut found);
     password::find(text, &mut found);
-    if has(EQUALS) {
+    if has(DIGIT) {
         cookie::find(text, &mut found);
     }
     if has(DIGIT) {

@@ -105,6 +105,13 @@ impl Exemptions {
 
 impl ExemptLists {
     fn cover(&self, category: Category, value: &str) -> bool {
+        let country =
+            |number: &str| (category == Category::Phone).then(|| phone::split(number).0)?;
+        let is_abroad = |listed: &str| {
+            country(listed)
+                .zip(country(value))
+                .is_some_and(|(listed, found)| listed != found)
+        };
         let value = canonical(category, value);
         let is_under = |domain: &String| {
             value
@@ -122,7 +129,7 @@ impl ExemptLists {
             || self
                 .values
                 .iter()
-                .any(|listed| canonical(category, listed) == value)
+                .any(|listed| canonical(category, listed) == value && !is_abroad(listed))
     }
 }
 
@@ -135,7 +142,7 @@ pub fn canonical(category: Category, value: &str) -> String {
             .replace("%40", "@")
             .replace('’', "'")
             .replace('\\', ""),
-        Category::Phone => phone::national_digits(&value),
+        Category::Phone => phone::split(&value).1,
         Category::IpAddress | Category::PrivateIp => {
             value.parse::<IpAddr>().map_or(value, |ip| ip.to_string())
         }

@@ -1,6 +1,7 @@
 //! The output of mem0's `get_all`.
 
 use super::{Terminal, jsonl, stored};
+use crate::support::column;
 use crate::support::{Value, json};
 
 const FRIEND: &[&str] = &["--agent", "friend"];
@@ -135,8 +136,8 @@ async fn all(terminal: &Terminal) -> Value {
 async fn nodes_and_the_hosted_services_rows_keep_their_user_session_time_and_status() {
     let (_app, terminal) = Terminal::start().await;
     let document = json!({"results": [
-   {"id": "m1", "memory": "Likes rowing", "userId": "u2", "runId": "r1", "createdAt": "2016-02-03T10:00:00.000Z", "expirationDate": "2999-01-31"},
-   {"id": "m2", "memory": "Lives in Lisbon", "user_id": "u2", "session_id": "r2", "created_at": "2017-01-01", "replaced_by": "m9", "metadata": {"expiration_date": "2999-01-31"}},
+   {"id": "m1", "memory": "Likes rowing", "userId": "u2", "runId": "r1", "replacedBy": "", "createdAt": "2016-02-03T10:00:00.000Z", "expirationDate": "2999-01-31"},
+   {"id": "m2", "memory": "Lives in Lisbon", "user_id": "u2", "run_id": "", "session_id": "r2", "created_at": "2017-01-01", "replaced_by": "m9", "metadata": {"expiration_date": "2999-01-31"}},
  ]}).to_string();
     terminal
         .import(FRIEND, &document)
@@ -194,6 +195,30 @@ async fn the_same_id_again_updates_its_memory_and_an_older_file_does_not_undo_th
         .counts("1 stored")
         .counts("updated: 1");
     assert_eq!(stored(&app).await[2..], ["three"]);
+    let mut expired = version("three", "2024-01-04");
+    expired["expiration_date"] = "2024-02-01".into();
+    terminal
+        .import(FRIEND, jsonl([expired]))
+        .await
+        .counts("updated: 1");
+    assert_eq!(
+        column(&all(&terminal).await, "/content"),
+        ["His own", "Likes coffee"]
+    );
+
+    terminal
+        .caller
+        .ask(
+            r#"mutation { eraseActor(actorId: "ana") { id } }"#,
+            json!({}),
+        )
+        .await;
+    terminal
+        .import(FRIEND, &new)
+        .await
+        .counts("0 stored")
+        .counts("1 repeated")
+        .counts("since been erased: 1");
 }
 
 #[tokio::test]
@@ -205,6 +230,10 @@ async fn a_file_that_lacks_pages_or_has_no_known_format_says_so() {
         .await
         .fails("partial: mem0 has 2 more rows")
         .counts("1 stored");
+    terminal
+        .import(FRIEND, json!([1, 2, 3].map(page)).to_string())
+        .await
+        .says("2 stored (2 private, 0 shared, 0 redacted), 1 repeated");
     terminal
         .import(FRIEND, jsonl([1, 3].map(page)))
         .await

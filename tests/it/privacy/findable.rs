@@ -87,6 +87,18 @@ async fn a_fingerprint_finds_its_memory_through_changes_and_keeps_no_text() {
     old["asOf"] = before;
     assert_eq!(ids(&org, old).await.len(), 1);
 
+    org.update(&ana, json!({"content": "Moved; call [REDACTED-phone]"}))
+        .await
+        .data();
+    let in_content = format!(
+        "SELECT count(*) FROM memories, unnest(prints) print WHERE id = '{ana}' AND print LIKE 'content:%'"
+    );
+    assert_eq!(
+        app.value(&in_content).await,
+        0,
+        "the address has gone, and this number was never there"
+    );
+
     let (other, theirs) = app.org_with_agent().await;
     set_policy(&other, json!({"email": "FINGERPRINT"})).await;
     other
@@ -94,6 +106,17 @@ async fn a_fingerprint_finds_its_memory_through_changes_and_keeps_no_text() {
         .await;
     let shared = "SELECT count(*) FROM memories a, memories b WHERE a.org_id <> b.org_id AND a.prints && b.prints";
     assert_eq!(app.value(shared).await, 0);
+
+    set_policy(&org, json!({"email": "REDACT", "phone": "REDACT"})).await;
+    app.catch_up().await;
+    assert_eq!(
+        app.tables_holding(":email:").await,
+        ["memories", "memory_terms"],
+        "the other org's"
+    );
+    set_policy(&other, json!({"email": "REDACT"})).await;
+    app.catch_up().await;
+    assert_eq!(app.tables_holding(":email:").await, [""; 0]);
 }
 
 #[tokio::test]
@@ -104,6 +127,7 @@ async fn under_plain_redaction_a_filter_is_refused_and_a_search_says_so() {
     for filter in [
         from(EMAIL),
         json!({"tags": [EMAIL]}),
+        json!({"metadata": [{"key": "from", "gte": EMAIL}]}),
         json!({"metadata": [{"key": "from", "in": ["a", EMAIL]}]}),
     ] {
         let answer = org
@@ -141,13 +165,13 @@ async fn listed_values_and_private_addresses_stay_until_the_org_says_otherwise()
     )
     .await;
     let kept = "help@acme.example, it@eu.acme.example, 203.0.113.7, 10.0.3.17, (800) 555-0199";
-    let input = json!({"content": format!("{kept}; a@notacme.example, 198.51.100.7"), "metadata": {"phoneNumbers": [{"type": "mobile", "number": "4155550132"}]}});
+    let input = json!({"content": format!("{kept}; a@notacme.example, 198.51.100.7, +44 800 555 0199"), "metadata": {"phoneNumbers": [{"type": "mobile", "number": "4155550132"}]}});
     let id = org.remember_with(&agent, input).await;
     app.catch_up().await;
     let shown = org.memory(&id, "content metadata").await;
     assert_eq!(
         shown["content"],
-        format!("{kept}; [REDACTED-email], [REDACTED-ip_address]")
+        format!("{kept}; [REDACTED-email], [REDACTED-ip_address], [REDACTED-phone]")
     );
     assert_eq!(
         shown["metadata"]["phoneNumbers"][0]["number"],

@@ -6,6 +6,7 @@ use tokio::task::spawn_blocking;
 
 use crate::error::Result;
 use crate::memory::Memory;
+use crate::memory::prints;
 use crate::memory::row::Stored;
 use crate::memory::write::{Entry, Reindex};
 use crate::org::rescan::Rescan;
@@ -54,6 +55,8 @@ struct Check {
     is_settled: bool,
     /// The analyzer should have seen it, and was spared.
     is_unasked: bool,
+    /// The fingerprints that it keeps.
+    prints: Vec<String>,
 }
 
 impl Check {
@@ -76,6 +79,7 @@ impl Check {
             Categories::NONE
         };
         Self {
+            prints: prints::wanted_by(&settings.pii_policy, &memory.prints),
             stored,
             found,
             to_ask: sought.with(to_ask),
@@ -107,6 +111,7 @@ impl Check {
             Reindex::Terms
         };
         let is_due = is_news
+            || self.prints != stored.memory.prints
             || if is_caught {
                 !stored.is_past
             } else {
@@ -114,6 +119,7 @@ impl Check {
             };
         let memory = is_due.then(|| Memory {
             verdict,
+            prints: self.prints,
             ..stored.memory.clone()
         })?;
         Some(Entry {

@@ -18,10 +18,28 @@ const QUOTES: [(&str, &str); 7] = [
     ("「", "」"),
 ];
 
+/// What code puts before a literal without changing it.
+const WRAPPERS: [&str; 6] = [
+    "b",
+    "r",
+    "Some(",
+    "String::from(",
+    "SecretStr(",
+    "new String(",
+];
+
 /// The password that starts at `start`, if one does. `head` is the line before its name.
 pub(super) fn value_at(text: Text, start: usize, head: &str, form: Form) -> Option<Range<usize>> {
     let all = text.text.get(start..)?;
     let judged = &all[..all.floor_char_boundary(JUDGED_BYTES)];
+    let wrapper = WRAPPERS.iter().find(|wrapper| {
+        judged
+            .strip_prefix(**wrapper)
+            .is_some_and(|rest| rest.starts_with('"'))
+    });
+    if let Some(wrapper) = wrapper.filter(|_| form != Form::Quoted) {
+        return value_at(text, start + wrapper.len(), head, Form::Quoted);
+    }
     if let Some(inside) = quoted(judged) {
         let form = if form == Form::Beside && judged.starts_with('`') {
             form
@@ -30,6 +48,9 @@ pub(super) fn value_at(text: Text, start: usize, head: &str, form: Form) -> Opti
         };
         return is_password(&judged[inside.clone()], form, true)
             .then(|| start + inside.start..start + inside.end);
+    }
+    if form == Form::Quoted {
+        return None;
     }
     let is_argument = head.matches('(').count() > head.matches(')').count();
     let form = if form == Form::Setting
@@ -47,7 +68,11 @@ pub(super) fn value_at(text: Text, start: usize, head: &str, form: Form) -> Opti
     };
     let value = unquoted(judged, head, form);
     let rest = judged[value.len()..].trim_start_matches([' ', '\t']);
-    let is_last = !rest.starts_with(|c: char| c.is_alphanumeric() || c == '=' || c == '|');
+    let is_last = rest.starts_with("and ")
+        || rest.starts_with("but ")
+        || !rest.starts_with(|c: char| {
+            c.is_alphanumeric() && !is_phrase_letter(c) || "=|>".contains(c)
+        });
     is_password(value, form, is_last).then(|| start..start + unquoted(all, head, form).len())
 }
 

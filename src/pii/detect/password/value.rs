@@ -29,14 +29,14 @@ const DESCRIPTIONS: &str = "null nil none undefined true false yes no on off not
     private public old new same simple complex easy hard random unique reset lost stolen forgotten known given shown kept \
     sent due gone here there below above it this that them me you him her mine yours what something nothing \
     login continue proceed default bcrypt argon2 argon2id scrypt pbkdf2 md5 sha1 sha256 sha512 base64 utf8 plaintext \
-    file stdin option flag policy manager protection";
+    file stdin stale required ready is was and or to options option flag policy manager protection";
 const ENDINGS: [&str; 14] = [
     "ed", "ing", "ly", "ble", "ive", "ous", "ful", "less", "al", "ent", "ant", "ary", "ory", "ion",
 ];
 
 /// `is_last` says that no more words follow it in its clause.
 pub(super) fn is_password(value: &str, form: Form, is_last: bool) -> bool {
-    if is_scrambled(value) {
+    if is_scrambled(value) && !value.contains("://") {
         return true;
     }
     let bare = value.trim_end_matches(|c: char| c.is_ascii_punctuation() && c != ']');
@@ -54,20 +54,34 @@ pub(super) fn is_password(value: &str, form: Form, is_last: bool) -> bool {
     let is_number = value
         .bytes()
         .all(|byte| byte.is_ascii_digit() || b"+-".contains(&byte));
-    let is_adjective = || ENDINGS.iter().any(|ending| bare.ends_with(ending)) || bare.contains('-');
+    let is_adjective = || {
+        ENDINGS.iter().any(|ending| bare.ends_with(ending))
+            || bare.contains("-to-")
+            || bare.contains("-of-")
+            || bare.matches('-').count() == 1
+    };
+    // A variable or a type. Code names them after what they hold, and puts punctuation after them.
+    let is_named_in_code = is_identifier(bare)
+        && (bare.contains('_') || has_inner_capitals(bare) || names_a_password(bare))
+        && (value.ends_with([',', ')', ';'])
+            || names_a_password(bare) && bare != "password"
+            || ["Str", "String", "Bytes"]
+                .iter()
+                .any(|kind| bare.ends_with(kind)));
     match form {
         // A label or a message, as in a table of translations.
         Form::Quoted => {
+            let is_sentence = value.starts_with(char::is_uppercase)
+                && value.split(' ').any(is_description)
+                || value.ends_with(['.', ':', ' ']);
             value != "Password"
                 && !(value.contains(' ')
-                    && value.split(' ').any(|word| {
-                        is_description(word)
-                            || names_a_password(word)
-                            || word.eq_ignore_ascii_case("required")
-                    }))
+                    && (is_sentence
+                        || value.split(' ').next_back().is_some_and(is_description)
+                        || names_a_password(value) && !value.starts_with(char::is_lowercase)))
         }
         Form::Argument => !value.starts_with('-'),
-        _ if is_code(value) => false,
+        _ if is_code(value) || is_named_in_code => false,
         Form::Setting => !value.starts_with('='),
         Form::Code => !is_word && !is_identifier(value) && !value.starts_with('='),
         _ if is_number => {
@@ -75,14 +89,14 @@ pub(super) fn is_password(value: &str, form: Form, is_last: bool) -> bool {
                 || value.len() >= 6 && is_last
         }
         Form::Field | Form::Sentence if is_word => {
-            is_last
-                && !is_adjective()
-                && (form == Form::Sentence || !names_a_password(bare) && !bare.contains('_'))
+            is_last && !is_adjective() && (form == Form::Sentence || !names_a_password(bare))
         }
-        Form::Field | Form::Sentence => !(is_identifier(value) && names_a_password(value)),
+        Form::Field | Form::Sentence => {
+            !value.starts_with('(') || value.contains(|c: char| c.is_ascii_digit())
+        }
+        Form::Beside if is_word => bare.contains('-') && !is_adjective(),
         Form::Beside => {
             value.len() >= 6
-                && !is_word
                 && value.contains(char::is_alphabetic)
                 && value.contains(|c: char| c.is_ascii_digit())
                 && !value.contains(['/', '='])
@@ -114,9 +128,12 @@ fn is_blank(value: &str) -> bool {
         || is_between("%", "%")
         || is_between("(", ")")
         || is_between("%(", ")s")
-        || ["<your", "&'", "{"]
-            .iter()
-            .any(|start| value.starts_with(start))
+        || [
+            "<your", "</", "&'", "&[", "*mut", "*const", "!secret", "!vault", "{", "http://",
+            "https://",
+        ]
+        .iter()
+        .any(|start| value.starts_with(start))
         || value == "%s"
         || value.to_ascii_lowercase().starts_with("your") && names_a_password(value)
         || !value.contains(char::is_alphanumeric)
@@ -168,7 +185,11 @@ fn is_code(value: &str) -> bool {
         .trim_end_matches([',', ';', ')', '!', '?']);
     let name = value
         .bytes()
-        .take_while(|&byte| byte.is_ascii_alphabetic() || b"_.:".contains(&byte))
+        .take_while(|&byte| {
+            byte.is_ascii_alphabetic()
+                || b"_.:".contains(&byte)
+                || byte.is_ascii_digit() && value.contains('_') && value.contains('(')
+        })
         .count();
     let (name, rest) = value.split_at(name);
     let is_wordy = |part: &str| {

@@ -68,6 +68,11 @@ SELECT 'way in', '', format('BYPASSRLS with pg_read_all_data or pg_write_all_dat
 FROM pg_roles, owner WHERE rolbypassrls AND NOT (rolsuper OR rolcreaterole OR oid = owner.id)
   AND (pg_has_role(oid, 'pg_read_all_data', 'USAGE') OR pg_has_role(oid, 'pg_write_all_data', 'USAGE'))
 UNION
+-- Such a role has app_user's grants without becoming it, and so with no policy.
+SELECT 'way in', '', format('BYPASSRLS with app_user for %I', rolname), format('ALTER ROLE %I NOBYPASSRLS', rolname)
+FROM pg_roles, owner WHERE rolbypassrls AND NOT rolsuper AND pg_has_role(oid, to_regrole('app_user')::oid, 'USAGE')
+  AND rolname <> 'app_user' AND NOT pg_has_role(oid, owner.id, 'USAGE')
+UNION
 SELECT 'way in', '', format('membership of the owner for %I', rolname), format('REVOKE %s FROM %I', roleid::regrole, rolname)
 FROM owner JOIN pg_auth_members ON roleid = owner.id JOIN pg_roles r ON r.oid = member
 WHERE NOT (rolsuper OR rolcreaterole) AND (inherit_option OR set_option)
