@@ -45,7 +45,7 @@ impl Memory {
         as_of: Option<Time>,
     ) -> Result<Option<Self>> {
         let found = match as_of {
-            Some(Time(time)) => reader.memory_as_of(id, time).await?,
+            Some(Time(time)) => reader.memory_as_of(id, time).boxed().await?,
             None => reader.memory(id).await?,
         };
         Ok(found.map(|shown| Self::new(view, shown).at(as_of)))

@@ -119,8 +119,7 @@ impl Reader {
         search.check()?;
         let embedding = self.query_vector(&mut search);
         let vector = self.snapshot.before_connecting(embedding).await?;
-        let (tx, ways) = (self.snapshot.tx(), "filter.actorId, filter.shared: true");
-        whom::require_for_read(tx, search.agent, &search.filter, search.all_actors, ways).await?;
+        let tx = self.snapshot.tx();
         let language = self.snapshot.tx().settings().await?.language;
         let unmatchable =
             privacy::unmatchable(tx, search.query.as_deref().unwrap_or_default()).await?;
@@ -145,6 +144,11 @@ impl Reader {
             // A tally that the caller can see already proves that it reaches the agent.
             if words.scope_size == 0 {
                 agents::reach(&self.snapshot, Some(query.agent)).await?;
+            }
+            if words.may_have_private {
+                let ways = "filter.actorId, filter.shared: true";
+                whom::require_for_read(tx, search.agent, &search.filter, search.all_actors, ways)
+                    .await?;
             }
             let depth = search.first.max(DEPTH) * reach;
             let found = candidates::read(self.snapshot.tx(), &query, &words, depth).await?;

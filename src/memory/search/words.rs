@@ -27,6 +27,8 @@ const FEW: usize = 5;
 pub(super) struct Words {
     /// How many of the agent's memories the caller may see.
     pub scope_size: i64,
+    /// False if none of those is private.
+    pub may_have_private: bool,
     /// Memories that hold a term, best first, before any filter.
     pub matches: Vec<Uuid>,
     /// Whether those are all of them.
@@ -41,6 +43,7 @@ pub(super) struct Words {
 struct Postings {
     size: i64,
     total_length: i64,
+    has_actors: bool,
     holders: i64,
     ids: Vec<Uuid>,
     frequencies: Vec<i32>,
@@ -80,6 +83,7 @@ impl Words {
         let (scope_size, total_length) = postings
             .first()
             .map_or((0, 0), |term| (term.size, term.total_length));
+        let may_have_private = postings.first().is_some_and(|term| term.has_actors);
         let postings = &postings[..identifiers.len()];
         let average_length = (total_length as f64 / scope_size.max(1) as f64).max(1.0);
         let rarity = |term: &Postings| {
@@ -137,6 +141,7 @@ impl Words {
         matches.sort_unstable_by(Match::best_first);
         Self {
             scope_size,
+            may_have_private,
             is_complete,
             matches: matches.into_iter().map(|found| found.id).collect(),
             weights,
@@ -252,10 +257,11 @@ async fn read_postings(tx: &Tx, query: &Query<'_>, limit: usize) -> Result<Vec<P
         actor.unwrap_or_default()
     );
     sql.push(&format!(
-        "SELECT size, total_length, coalesce(ids, '{{}}') AS ids, coalesce(frequencies, '{{}}') AS frequencies,
+        "SELECT size, total_length, has_actors, coalesce(ids, '{{}}') AS ids, coalesce(frequencies, '{{}}') AS frequencies,
                 coalesce(lengths, '{{}}') AS lengths,
                 CASE WHEN taken = $4 THEN (SELECT count(*) FROM memory_terms WHERE {scope} AND term = q.term) ELSE taken END AS holders
-         FROM (SELECT coalesce(sum(searchable), 0)::bigint AS size, coalesce(sum(terms), 0)::bigint AS total_length
+         FROM (SELECT coalesce(sum(searchable), 0)::bigint AS size, coalesce(sum(terms), 0)::bigint AS total_length,
+                      count(actor_id) > 0 AS has_actors
                FROM memory_tallies WHERE {scope}) sizes
          LEFT JOIN unnest($3::text[]) WITH ORDINALITY q (term, place) ON true,
          LATERAL (

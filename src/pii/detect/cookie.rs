@@ -35,6 +35,9 @@ static LINK: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"=|["']: ?["']|ookie(?: is|:) "#).expect("the pattern is valid"));
 
 pub(super) fn find(text: Text, found: &mut Found) {
+    if text.text.len() < MIN_LENGTH {
+        return;
+    }
     let label = text.label.to_ascii_lowercase();
     let is_likely = |name: &str| LIKELY.iter().any(|part| name.contains(part));
     if label.contains("cookie")

@@ -68,6 +68,10 @@ pub(super) fn value_at(text: Text, start: usize, head: &str, form: Form) -> Opti
     };
     let value = unquoted(judged, head, form);
     let rest = judged[value.len()..].trim_start_matches([' ', '\t']);
+    // What stands between a colon and an equals sign is a type.
+    if form == Form::Field && rest.starts_with("= ") {
+        return None;
+    }
     let is_last = rest.starts_with("and ")
         || rest.starts_with("but ")
         || !rest.starts_with(|c: char| {

@@ -71,6 +71,10 @@ pub(super) fn find(text: Text, found: &mut Found) {
     if is_label(text) && value::is_password(text.text.trim(), Form::Quoted, true) {
         found.add(Category::Password, 0..text.text.len());
     }
+    // Most pieces of tags and metadata are too short to hold a name and a value.
+    if text.text.len() < "pw=abc".len() {
+        return;
+    }
     let mut from = 0;
     while let Some(name) = NAME.find_at(text.text, from) {
         let value = match name.as_str() {

@@ -29,7 +29,7 @@ const DESCRIPTIONS: &str = "null nil none undefined true false yes no on off not
     private public old new same simple complex easy hard random unique reset lost stolen forgotten known given shown kept \
     sent due gone here there below above it this that them me you him her mine yours what something nothing \
     login continue proceed default bcrypt argon2 argon2id scrypt pbkdf2 md5 sha1 sha256 sha512 base64 utf8 plaintext \
-    file stdin stale required ready is was and or to options option flag policy manager protection";
+    file stdin stale required ready is was and or to for in p t u8 i32 u32 options option flag policy manager protection";
 const ENDINGS: [&str; 14] = [
     "ed", "ing", "ly", "ble", "ive", "ous", "ful", "less", "al", "ent", "ant", "ary", "ory", "ion",
 ];
@@ -83,7 +83,12 @@ pub(super) fn is_password(value: &str, form: Form, is_last: bool) -> bool {
         Form::Argument => !value.starts_with('-'),
         _ if is_code(value) || is_named_in_code => false,
         Form::Setting => !value.starts_with('='),
-        Form::Code => !is_word && !is_identifier(value) && !value.starts_with('='),
+        Form::Code => {
+            !is_word
+                && !is_identifier(value)
+                && !value.starts_with(['=', '[', '<'])
+                && value.len() >= 4
+        }
         _ if is_number => {
             value.len() >= 4 && (is_last || value.len() >= 6) && form != Form::Beside
                 || value.len() >= 6 && is_last
@@ -94,7 +99,7 @@ pub(super) fn is_password(value: &str, form: Form, is_last: bool) -> bool {
         Form::Field | Form::Sentence => {
             !value.starts_with('(') || value.contains(|c: char| c.is_ascii_digit())
         }
-        Form::Beside if is_word => bare.contains('-') && !is_adjective(),
+        Form::Beside if is_word => bare.contains('-') && !bare.starts_with('-') && !is_adjective(),
         Form::Beside => {
             value.len() >= 6
                 && value.contains(char::is_alphabetic)
@@ -105,7 +110,7 @@ pub(super) fn is_password(value: &str, form: Form, is_last: bool) -> bool {
 }
 
 fn is_description(word: &str) -> bool {
-    let word = word.replace('-', "");
+    let word = word.replace(['-', '_'], "");
     DESCRIPTIONS
         .split(' ')
         .any(|known| known.eq_ignore_ascii_case(&word))
@@ -196,7 +201,7 @@ fn is_code(value: &str) -> bool {
         part.bytes().filter(u8::is_ascii_uppercase).count() * 3 <= part.len() + 2
             || !part.contains(char::is_lowercase) && part.len() > 3
     };
-    let is_name = name.len() > 2 && name.split(['.', ':']).all(is_wordy);
+    let is_name = (name.len() > 2 || name == "Ok") && name.split(['.', ':']).all(is_wordy);
     let is_plain = |rest: &str| {
         rest.chars()
             .all(|c| c.is_alphanumeric() || "_.,:'\"()[]<>&/-".contains(c))
@@ -211,7 +216,7 @@ fn is_code(value: &str) -> bool {
         || is_name
             && match rest.as_bytes().first() {
                 Some(b'(' | b'[' | b'<') => is_plain(rest),
-                Some(_) => false,
+                Some(_) => rest.starts_with("!("),
                 None => name.trim_end_matches('.').contains(['.', ':']),
             }
 }

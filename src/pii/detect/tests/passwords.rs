@@ -162,6 +162,12 @@ fn prose_and_code_about_passwords_stay() {
             "[sudo] password for ana: Sorry, try again.",
             "Mijn wachtwoord is verlopen",
             "NOPASSWD:ALL",
+            "pub const BAD_PASSWORD: i32 = 108;",
+            "ATTR_SAE_PASSWORD = 277,",
+            "pub log_passwd: __u32,",
+            "let password = format!(\"a{b}\");",
+            "let password = [0x01; 32];",
+            "accepts --password for keys",
             "this is my password",
         ],
     );
