@@ -56,9 +56,7 @@ pub struct Query(
     audit::AuditQuery,
     keys::KeyQuery,
     operators::OperatorQuery,
-    memories::MemoryQuery,
     conflicts::ConflictQuery,
-    search::SearchQuery,
     transfer::TransferQuery,
     stats::StatsQuery,
     node::NodeQuery,
@@ -67,6 +65,9 @@ pub struct Query(
     writes::WriteQuery,
     erasure::ErasureQuery,
     events::EventQuery,
+    // A root field is looked for from the last of these to the first, so the busiest come last.
+    search::SearchQuery,
+    memories::MemoryQuery,
 );
 
 /// Writes. Each field is a transaction of its own, committed before its result is sent.

@@ -12,8 +12,9 @@ use self::value::Form;
 use super::scan::{Found, Text};
 use super::{Category, context::is_letter};
 
-const WORDS: &str = "(?i-u:pass(?:word|wort|wd|phrase|code)?|pwd?|kennwort|mot de passe|senha|wachtwoord)\
-    |(?i:contraseña|пароль)|密码|密碼|パスワード|비밀번호";
+/// Each begins with one of a few literals, which lets a search skip many bytes at a time.
+const WORDS: &str = "(?:pass|Pass|PASS)(?i-u:word|wort|wd|phrase|code)?|pwd?|Pwd?|PWD?|[Kk]ennwort|[Mm]ot de passe\
+    |[Ss]enha|SENHA|[Ww]achtwoord|[Cc]ontraseña|[Пп]ароль|密码|密碼|パスワード|비밀번호";
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
