@@ -6,23 +6,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use memward::{
-    embed::Embedder,
-    memory::conflicts::{MIN_SIMILARITY, Statement},
-    text::Language,
-};
+use memward::{embed::Embedder, memory::conflicts::Statement, text::Language};
 use serde_json::Value;
 use uuid::Uuid;
 
 const PAIRS: &str = include_str!("data/conflict-pairs.txt");
 
+mod support;
+
 #[tokio::main]
 async fn main() -> Result<()> {
-    let cache = std::env::var_os("MEMWARD_CACHE_DIR")
-        .map(Into::into)
-        .or_else(|| Some(dirs::cache_dir()?.join("memward")))
-        .context("set MEMWARD_CACHE_DIR")?;
-    let embedder = Embedder::builtin(&cache.join("models").join(Embedder::BUILTIN_MODEL)).await?;
+    let embedder = support::embedder().await?;
     pairs(&embedder).await?;
     match std::env::args().skip(1).find(|arg| !arg.starts_with("--")) {
         Some(path) => locomo(&embedder, &path).await,
@@ -37,11 +31,11 @@ async fn fired<'a>(embedder: &Embedder, texts: &[&'a str]) -> Result<Vec<(&'a st
     let mut found = Vec::new();
     for (at, (later, statement)) in statements.iter().enumerate() {
         for (earlier, other) in &statements[..at] {
-            if statement.disagrees_with(other) {
+            if statement.disagrees_with(other, 1.0) {
                 let texts = vec![earlier.to_string(), later.to_string()];
                 let vectors = embedder.embed_documents(Uuid::nil(), texts).await?;
                 let pairs = vectors[0].as_slice().iter().zip(vectors[1].as_slice());
-                if f64::from(pairs.map(|(a, b)| a * b).sum::<f32>()) >= MIN_SIMILARITY {
+                if statement.disagrees_with(other, pairs.map(|(a, b)| a * b).sum::<f32>().into()) {
                     found.push((*earlier, *later));
                 }
             }

@@ -11,7 +11,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use sqlx::{Connection, PgConnection};
-use support::{Client, locomo, mean, median_ms, recall};
+use support::{
+    Client,
+    data::{self, mean, recall},
+    median_ms,
+};
 
 const SIZES: [usize; 4] = [30, 1_000, 10_000, 100_000];
 const QUERIES: usize = 100;
@@ -125,21 +129,15 @@ async fn store(
     Ok((client.key, agent))
 }
 
-/// Without this wait the largest org would be measured by exact scan, which proves nothing.
+/// A version that puts the largest org into the HNSW index must have done so before it is timed.
 async fn wait_for_index() -> Result<()> {
     let mut admin = PgConnection::connect(&support::dev("adminDatabaseUrl")?).await?;
-    let busy = "SELECT EXISTS (SELECT FROM vector_moves) OR EXISTS (SELECT FROM memory_events)";
-    eprintln!("waiting for the gateway to index the largest org");
+    let busy = "SELECT EXISTS (SELECT FROM due_work())";
+    eprintln!("waiting for the background jobs");
     while sqlx::query_scalar(busy).fetch_one(&mut admin).await? {
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
-    let indexed: i64 = sqlx::query_scalar("SELECT count(*) FROM memories WHERE indexed")
-        .fetch_one(&mut admin)
-        .await?;
-    ensure!(
-        indexed >= SIZES[3] as i64,
-        "only {indexed} memories were indexed"
-    );
+
     // What autovacuum would soon do, in the middle of the timings.
     sqlx::raw_sql("VACUUM ANALYZE").execute(&mut admin).await?;
     Ok(())
@@ -167,10 +165,10 @@ async fn main() -> Result<()> {
         eprintln!("usage: cargo bench --bench vector_recall -- LOCOMO.json");
         return Ok(());
     };
-    let conversations = locomo::read(path)?;
+    let conversations = data::read(path)?.agents;
     let texts: Vec<_> = conversations
         .iter()
-        .flat_map(|one| &one.turns)
+        .flat_map(|one| &one.memories)
         .map(|turn| turn.content.clone())
         .collect();
     let questions: Vec<_> = conversations
@@ -222,7 +220,7 @@ async fn main() -> Result<()> {
                 let wanted = exact(blends, cosines, case);
                 for (mode, times) in ["VECTOR", "HYBRID"].into_iter().zip(&mut times) {
                     let input = json!({"agentId": agent, "query": question, "embedding": query, "mode": mode, "filter": filter, "allActors": true});
-                    let (found, took) = client.search(input).await?;
+                    let (found, _, took) = client.search(input).await?;
                     ensure!(
                         found.len() == wanted.len() && found.iter().all(|row| case.admits(*row)),
                         "a {mode} page is short or off the filter"

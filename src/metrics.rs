@@ -1,5 +1,6 @@
 //! Prometheus metrics. No label ever names a tenant.
 
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -28,6 +29,8 @@ pub struct Metrics {
     pub pii_reconfirm: Counter,
     pub job_failures: Counter,
     pub job_panics: Counter,
+    pub working_set_loads: Counter,
+    pub working_set_bytes: Gauge,
 }
 
 impl Default for Metrics {
@@ -46,6 +49,12 @@ impl Default for Metrics {
             "Time to answer a GraphQL request",
             Unit::Seconds,
             request_duration.clone(),
+        );
+        let working_set_bytes = Gauge::default();
+        registry.register(
+            "working_set_bytes",
+            "Memory that working sets take",
+            working_set_bytes.clone(),
         );
         let mut counter = |name: &str, help: &str| {
             let counter = Counter::default();
@@ -69,6 +78,11 @@ impl Default for Metrics {
             ),
             job_failures: counter("job_failures", "Background job runs that failed"),
             job_panics: counter("job_panics", "Those among them that met a bug"),
+            working_set_loads: counter(
+                "working_set_loads",
+                "Working sets that had to be loaded whole",
+            ),
+            working_set_bytes,
             errors,
             requests,
             request_duration,

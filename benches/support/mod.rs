@@ -1,8 +1,8 @@
-//! What the search benchmarks share: a client for a running `memward dev`, and the LoCoMo reader.
+//! What the search benchmarks share: a client for a running `memward dev`, and readers for the public data.
 
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
-pub mod locomo;
+pub mod data;
 
 use std::{
     path::PathBuf,
@@ -43,10 +43,15 @@ pub fn dev(field: &str) -> Result<String> {
         .to_owned())
 }
 
-/// The built-in model's vector for each text.
-pub async fn embed(texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
+/// The built-in model.
+pub async fn embedder() -> Result<Embedder> {
     let cache = folder("MEMWARD_CACHE_DIR", dirs::cache_dir())?;
-    let embedder = Embedder::builtin(&cache.join("models").join(Embedder::BUILTIN_MODEL)).await?;
+    Embedder::builtin(&cache.join("models").join(Embedder::BUILTIN_MODEL)).await
+}
+
+/// Its vector for each text.
+pub async fn embed(texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
+    let embedder = embedder().await?;
     let mut vectors = Vec::new();
     for batch in texts.chunks(100) {
         let embedded = embedder
@@ -77,11 +82,13 @@ impl Client {
         })
     }
 
-    /// A client for a new org.
+    /// A client for a new org. `MEMWARD_BIN` names the binary of another version under test.
     pub fn create_org(name: &str) -> Result<Self> {
-        let made = Command::new(env!("CARGO_BIN_EXE_memward"))
-            .args(["org", "create", name, "--json"])
-            .output()?;
+        let made = Command::new(
+            std::env::var_os("MEMWARD_BIN").unwrap_or(env!("CARGO_BIN_EXE_memward").into()),
+        )
+        .args(["org", "create", name, "--json"])
+        .output()?;
         ensure!(
             made.status.success(),
             "{}",
@@ -125,8 +132,8 @@ impl Client {
         Ok(())
     }
 
-    /// The number that each hit has as `row` in its metadata, and how long the search took.
-    pub async fn search(&self, input: Value) -> Result<(Vec<usize>, Duration)> {
+    /// The number that each hit has as `row` in its metadata, their scores, and how long the search took.
+    pub async fn search(&self, input: Value) -> Result<(Vec<usize>, Vec<f64>, Duration)> {
         let query = "query($input: SearchInput!) { search(input: $input) { score memory { id content metadata } } }";
         let (data, took) = self.send(query, json!({"input": input})).await?;
         let rows = data["search"]
@@ -137,21 +144,15 @@ impl Client {
         Ok((
             rows.collect::<Option<_>>()
                 .context("a hit is not one of the benchmark's memories")?,
+            data["search"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|hit| hit["score"].as_f64())
+                .collect(),
             took,
         ))
     }
-}
-
-/// The share of `wanted` that is among `found`.
-pub fn recall(wanted: &[usize], found: &[usize]) -> f64 {
-    wanted.iter().filter(|row| found.contains(row)).count() as f64 / wanted.len() as f64
-}
-
-pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (sum, count) = values
-        .into_iter()
-        .fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / count
 }
 
 pub fn median_ms(times: impl IntoIterator<Item = Duration>) -> f64 {

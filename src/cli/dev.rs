@@ -99,6 +99,7 @@ async fn start(serving: &Serving) -> anyhow::Result<(Stack, Gateway, TcpListener
         redis_url: Some(stack.redis_url()),
         secret_keys: secrets.secret_key.parse()?,
         access: serving.access(),
+        search_memory_mb: serving.search_memory_mb,
     };
     let gateway = serving.gateway(settings, embedder).await?;
 

@@ -74,6 +74,9 @@ pub struct Serving {
     /// The most connections to Postgres; one org gets at most half
     #[arg(long, env = "MEMWARD_POOL_SIZE", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     pub pool_size: u16,
+    /// The most memory, in MiB, for the vectors and terms that searches keep at hand
+    #[arg(long, env = "MEMWARD_SEARCH_MEMORY_MB", value_name = "MIB", default_value_t = crate::tenant::DEFAULT_SEARCH_MEMORY_MB)]
+    pub search_memory_mb: u32,
     /// Where this gateway runs; it serves an org with a home region only if that is this one
     #[arg(long, env = "MEMWARD_REGION", value_name = "NAME", value_parser = parse_region)]
     region: Option<String>,
@@ -131,6 +134,7 @@ pub async fn run(
             .parse()?,
         pool_size: serving.pool_size.into(),
         access: serving.access(),
+        search_memory_mb: serving.search_memory_mb,
     };
     let gateway = serving
         .gateway(settings, serving.embedding.embedder().await?)

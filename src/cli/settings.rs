@@ -70,6 +70,7 @@ impl Database {
             _ => self.admin_url()?,
         };
         let settings = TenancySettings {
+            search_memory_mb: 0,
             database_url,
             pool_size: 1,
             redis_url,

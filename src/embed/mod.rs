@@ -63,7 +63,7 @@ pub struct Embedder {
 }
 
 enum Backend {
-    Builtin(builtin::Workers),
+    Builtin(builtin::Builtin),
     Remote(Box<remote::Remote>),
 }
 
@@ -76,13 +76,13 @@ impl Embedder {
     /// Loads the built-in model from `model_dir`, first fetching any file that is missing or
     /// damaged. It runs on its own threads, so the handle works in any async runtime.
     pub async fn builtin(model_dir: &Path) -> anyhow::Result<Self> {
-        let workers = builtin::start(model_dir).await?;
+        let builtin = builtin::start(model_dir).await?;
         Ok(Self {
             model: Arc::new(ModelInfo {
                 name: Self::BUILTIN_MODEL.to_owned(),
                 dimension: Self::BUILTIN_DIMENSION,
             }),
-            backend: Arc::new(Backend::Builtin(workers)),
+            backend: Arc::new(Backend::Builtin(builtin)),
         })
     }
 
@@ -106,6 +106,14 @@ impl Embedder {
     /// Whether texts leave this process.
     pub fn is_remote(&self) -> bool {
         matches!(*self.backend, Backend::Remote(_))
+    }
+
+    /// From 0 to 1: how well the model reads this text's language. Of a remote one that is not known.
+    pub fn fluency(&self, text: &str) -> Option<f32> {
+        match &*self.backend {
+            Backend::Builtin(builtin) => Some(builtin.fluency(text)),
+            Backend::Remote(_) => None,
+        }
     }
 
     /// Embeds a search query, ahead of waiting documents.
@@ -148,7 +156,8 @@ impl Embedder {
         texts: Vec<String>,
     ) -> Result<Vec<Option<Embedding>>, EmbedError> {
         match &*self.backend {
-            Backend::Builtin(workers) => Ok(workers
+            Backend::Builtin(builtin) => Ok(builtin
+                .workers
                 .embed(tenant, lane, texts)
                 .await?
                 .into_iter()

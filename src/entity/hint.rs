@@ -14,8 +14,8 @@ pub const MEMORIES_OF_ACTORS: &str = "actor_id IS NOT NULL";
 pub const MEMORIES_BY_HEAT: &str = "hot_rank > '-infinity'";
 /// Opens `memories_by_indexed`: an agent's memories that are, or are not, in the vector index.
 pub const MEMORIES_BY_INDEXED: &str = "updated_at > '-infinity'";
-/// Opens `memory_terms_statements`. It also leaves out memories too long to be one statement.
-pub const TERMS_OF_STATEMENTS: &str = "term_count <= 16";
+/// Opens `memory_events_partition`: the outbox by agent and actor.
+pub const EVENTS_OF_PARTITION: &str = "id > 0";
 /// Opens `memory_events_due`: the outbox by when it next needs work.
 pub const EVENTS_BY_DUE_TIME: &str = "due_at > '-infinity'";
 /// Opens `memory_events_recent`: the outbox by transaction.

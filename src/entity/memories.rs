@@ -36,6 +36,13 @@ tenant_table! {
         pub redactions: Vec<String>,
         pub prints: Vec<String>,
         pub verdict: Option<Json>,
+        pub terms: Vec<String>,
+        pub frequencies: Vec<i32>,
+        /// As text, because sea-orm has no array of vectors.
+        #[sea_orm(select_as = "text", save_as = "halfvec[]")]
+        pub passages: Option<String>,
+        pub claim: Option<Vec<u8>>,
+        pub claim_reversed: Option<Vec<u8>>,
     }
 }
 
@@ -61,11 +68,14 @@ tenant_table! {
         pub embedding: Option<PgVector>,
         pub terms: Vec<String>,
         pub frequencies: Vec<i32>,
+        /// As text, because sea-orm has no array of vectors.
+        #[sea_orm(select_as = "text", save_as = "halfvec[]")]
+        pub passages: Option<String>,
     }
 }
 
 tenant_table! {
-    /// A posting: how often a memory holds a term.
+    /// A posting: how often a memory of a large agent holds a term.
     memory_term = "memory_terms" {
         #[sea_orm(primary_key, auto_increment = false)]
         pub agent_id: Uuid,

@@ -27,6 +27,7 @@ tenant_table! {
         pub active: i64,
         pub searchable: i64,
         pub terms: i64,
+        pub stamp: i64,
         pub actor_id: Option<String>,
     }
 }

@@ -11,6 +11,7 @@ use super::Subject;
 use crate::entity::erasure::{Column, Entity, Model};
 use crate::entity::{agent, hint, memory, memory_event};
 use crate::error::Result;
+use crate::tenant::{Owner, Partition};
 use crate::tenant::{Sql, TenantCtx, Tx, WriteTx};
 
 /// Memories deleted in one transaction.
@@ -150,6 +151,15 @@ async fn seal(tenant: &TenantCtx, id: Uuid, subject: &Subject) -> Result<()> {
     if state.erased_at.is_none() {
         remove_the_rest(&tx, id, subject).await?;
     }
+    // The outbox no longer knows whose they were.
+    let mut hot_sets = Vec::new();
+    if let Subject::Actor(actor) = subject {
+        let agents = tx.find(agent::Entity).all(&tx).await?;
+        hot_sets.extend(agents.iter().map(|agent| Partition {
+            agent: agent.id,
+            owner: Owner::of_row(Some(actor.clone())),
+        }));
+    }
     // The cache tokens went with the rows, so no copy in Redis can be opened any more.
     let sealed = tx
         .update(Entity)
@@ -168,6 +178,7 @@ async fn seal(tenant: &TenantCtx, id: Uuid, subject: &Subject) -> Result<()> {
     for Model { kind, subject, .. } in sealed {
         tracing::info!(org = %tenant.org_id(), %id, kind, %subject, "erased");
     }
+    tenant.cache().evict_hot_sets(hot_sets).await;
     // The outbox job evicts for the other kinds, but an org's outbox has gone with it.
     if let Subject::Org(_) = subject {
         tenant.cache().clear().await;

@@ -1,6 +1,7 @@
 //! Searching an agent's memories.
 
 use super::Notices;
+use crate::calendar;
 use crate::memory::search::Found;
 use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
 
@@ -35,6 +36,8 @@ struct SearchInput {
     min_score: Option<f64>,
     /// How much recency counts beside relevance, from 0 to 1. 0 when left out.
     recency_weight: Option<f64>,
+    /// Where the days begin that the query names, as in "yesterday": an IANA name such as Europe/Berlin. UTC when left out.
+    time_zone: Option<String>,
 }
 
 /// The parts of a score, which add up to it.
@@ -44,14 +47,16 @@ struct ScoreExplanation {
     vector: f64,
     /// From the query's words in the memory.
     text: f64,
-    /// From being one of very few that hold an identifier of the query, or all its words.
+    /// From being one of very few that hold an identifier of the query, or all of a list of keywords.
     exact: f64,
     /// From what the turns around it, and the rest of its session, have of the query.
     context: f64,
-    /// From beginning with a name in the query, as "Ana: hello" does.
+    /// From being a turn by someone whom the query names, as "Ana: hello" is by Ana.
     speaker: f64,
-    /// From having been observed at, or soon after, a date in the query.
+    /// From having been observed at, or soon after, a time that the query names.
     date: f64,
+    /// From more votes in its favour than against.
+    votes: f64,
     /// From being recent, if `recencyWeight` was given.
     recency: f64,
 }
@@ -65,6 +70,7 @@ impl From<Explanation> for ScoreExplanation {
             context,
             speaker,
             date,
+            votes,
             recency,
         } = parts;
         Self {
@@ -74,6 +80,7 @@ impl From<Explanation> for ScoreExplanation {
             context,
             speaker,
             date,
+            votes,
             recency,
         }
     }
@@ -112,6 +119,7 @@ impl SearchQuery {
             first: page::size("first", input.first, DEFAULT_TOP)?,
             min_score: input.min_score,
             recency_weight: input.recency_weight,
+            time_zone: calendar::zone(input.time_zone.as_deref().unwrap_or("UTC"))?,
         };
         let as_of = search.filter.as_of.map(scalars::Time);
         let Found { hits, unmatchable } = reader.search(search).await?;

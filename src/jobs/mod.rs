@@ -79,8 +79,12 @@ impl Jobs {
             let caller = self.caller(org);
             async move { job.batch(&caller).await }
         };
-        stop.run_until_cancelled(schedule::take_turns(due, batch, &self.services.metrics))
-            .await;
+        let metrics = &self.services.metrics;
+        let both = futures::future::join(
+            schedule::take_turns(due, batch, metrics),
+            search::keep_checking(&self.tenancy, metrics),
+        );
+        stop.run_until_cancelled(both).await;
     }
 
     /// Does everything that is due now, and returns when none of it is left.

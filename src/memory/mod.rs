@@ -8,6 +8,7 @@ pub mod read;
 pub mod review;
 pub(crate) mod row;
 pub mod search;
+mod stamps;
 pub mod sweep;
 pub(crate) mod whom;
 pub mod write;

@@ -22,6 +22,15 @@ pub(crate) const HELD: &str =
 /// More text than any write can store, even once placeholders have made it longer.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
+/// The columns by which a memory, or a past revision, is found.
+pub(crate) const INDEXED: &[&str] = &[
+    "term_count",
+    "terms",
+    "frequencies",
+    "embedding",
+    "passages",
+];
+
 /// Makes [`Row`], and the lists of columns that statements are put together from.
 macro_rules! row {
     (@list $group:ident: $($column:ident)+) => {

@@ -1,12 +1,14 @@
 //! Background work on memories. Each function does one bounded batch, and says if more may be waiting.
 
+use super::stamps;
+use crate::tenant::{Owner, Partition};
 use sea_orm::sea_query::Expr;
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, QueryFilter};
 use uuid::Uuid;
 
-use super::read::hot;
 use super::search;
 use crate::entity::{hint, memory_event};
 use crate::error::Result;
@@ -23,20 +25,30 @@ pub(super) const KEEP_SECONDS: f64 = 16.0 * 60.0;
 /// by their state, so one that commits late is not missed.
 pub async fn outbox(tx: &WriteTx) -> Result<bool> {
     let select = format!(
-        "SELECT id, memory_id, agent_id, sweeps, kind = 'created' FROM memory_events
+        "SELECT id, memory_id, agent_id, actor_id, sweeps, kind = 'created' FROM memory_events
          WHERE org_id = $1 AND {} AND due_at <= now() ORDER BY due_at LIMIT $2",
         hint::EVENTS_BY_DUE_TIME
     );
-    let due: Vec<(i64, Uuid, Uuid, i16, bool)> = tx.sql(select).bind(BATCH).values().await?;
-    let (mut finished, mut new, mut evictions, mut agents) =
-        (vec![], vec![], vec![], BTreeSet::new());
-    for &(event, memory, agent, sweeps, is_created) in &due {
+    let due: Vec<(i64, Uuid, Uuid, Option<String>, i16, bool)> =
+        tx.sql(select).bind(BATCH).values().await?;
+    let is_full = due.len() as i64 == BATCH;
+    let (mut finished, mut new, mut evictions) = (vec![], vec![], vec![]);
+    let mut agents = BTreeMap::<Uuid, BTreeSet<String>>::new();
+    for (event, memory, agent, actor, sweeps, is_created) in due {
         if sweeps >= SWEPT {
             finished.push(event);
         } else {
             new.push(event);
-            agents.insert(agent);
-            evictions.extend((!is_created).then_some((memory, agent)));
+            agents.entry(agent).or_default().extend(actor.clone());
+            evictions.extend((!is_created).then(|| {
+                (
+                    memory,
+                    Partition {
+                        agent,
+                        owner: Owner::of_row(actor),
+                    },
+                )
+            }));
         }
     }
     tx.tenant().cache().evict(&evictions).await;
@@ -55,30 +67,11 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
         .filter(finished)
         .exec(tx)
         .await?;
-    for agent in agents {
-        fold_tallies(tx, agent).await?;
-        hot::repair_mirror(tx, agent).await?;
+    for (agent, actors) in agents {
+        stamps::fold(tx, agent, Vec::from_iter(actors)).await?;
         search::review_index(tx, agent).await?;
     }
-    Ok(due.len() as i64 == BATCH)
-}
-
-/// Leaves one row for each actor that has memories with the agent. No sum changes.
-async fn fold_tallies(tx: &WriteTx, agent: Uuid) -> Result<()> {
-    tx.sql(
-        "WITH folded AS (
-             DELETE FROM memory_tallies WHERE org_id = $1 AND agent_id = $2 AND id = ANY(ARRAY(
-                 SELECT unnest(array_agg(id)) FROM memory_tallies WHERE org_id = $1 AND agent_id = $2
-                 GROUP BY actor_id HAVING count(*) > 1))
-             RETURNING *)
-         INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms)
-         SELECT $1, $2, actor_id, sum(active), sum(searchable), sum(terms) FROM folded
-         GROUP BY actor_id HAVING (sum(active), sum(searchable), sum(terms)) <> (0, 0, 0)",
-    )
-    .bind(agent)
-    .execute()
-    .await?;
-    Ok(())
+    Ok(is_full)
 }
 
 /// Deletes memories that have expired. Reads stopped showing them at the time.

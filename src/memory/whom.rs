@@ -2,7 +2,6 @@
 
 use uuid::Uuid;
 
-use super::read::filter::Filter;
 use super::row::READABLE;
 use crate::error::{Code, Error, Result};
 use crate::tenant::Tx;
@@ -22,15 +21,8 @@ pub(super) async fn holding_private(tx: &Tx, agents: Vec<Uuid>) -> Result<Vec<Uu
 
 /// Refuses a read for a prompt that would mix end users' memories without having asked to.
 /// `ways` tells the caller how to say whom it means.
-pub(super) async fn require_for_read(
-    tx: &Tx,
-    agent: Uuid,
-    filter: &Filter,
-    all_actors: bool,
-    ways: &str,
-) -> Result<()> {
-    let is_said = all_actors || tx.tenant().actor_id().is_some() || filter.is_of_one_owner();
-    if is_said || holding_private(tx, vec![agent]).await?.is_empty() {
+pub(super) async fn refuse_if_private(tx: &Tx, agent: Uuid, ways: &str) -> Result<()> {
+    if holding_private(tx, vec![agent]).await?.is_empty() {
         return Ok(());
     }
     Err(Code::ActorRequired.error(format!(

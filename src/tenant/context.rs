@@ -170,6 +170,10 @@ impl TenantCtx {
         self.binding.agent
     }
 
+    pub fn actor(&self) -> Option<&ActorId> {
+        self.binding.actor.as_ref()
+    }
+
     pub fn actor_id(&self) -> Option<&str> {
         self.binding.actor.as_ref().map(ActorId::as_str)
     }
@@ -226,6 +230,14 @@ impl TenantCtx {
 
     fn sealing_context(&self, purpose: &str) -> Vec<u8> {
         [purpose.as_bytes(), self.org.as_bytes()].concat()
+    }
+
+    /// The size of the vectors that this process embeds.
+    pub fn dimension(&self) -> Result<usize> {
+        let model = self.stores.model.get();
+        model
+            .map(|model| model.dimension)
+            .ok_or_else(|| Error::internal("this process has no embedding model"))
     }
 
     /// This org's part of Redis.

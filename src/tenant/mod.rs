@@ -10,10 +10,12 @@ mod db;
 mod fingerprint;
 mod limits;
 mod org_secret;
+mod partition;
 pub mod secret_check;
 mod secrets;
 mod settings;
 mod urls;
+mod working_sets;
 
 use std::sync::Arc;
 
@@ -40,9 +42,11 @@ pub use self::{
     fingerprint::Fingerprinter,
     limits::fairness::{Rates, Turn},
     org_secret::Purpose,
+    partition::{Owner, Partition, Stamp},
     secrets::{SecretKeys, random_bytes},
     settings::{AccessSettings, OrgSettings, parse_region},
     urls::{connect_options, redis_client},
+    working_sets::{DEFAULT_SEARCH_MEMORY_MB, OrgSets, Slot},
 };
 use self::{
     auth::{credentials::Verifier, last_use::Uses, token::Tokens},
@@ -60,6 +64,8 @@ pub struct TenancySettings {
     pub redis_url: Option<String>,
     pub secret_keys: SecretKeys,
     pub access: AccessSettings,
+    /// The budget for working sets.
+    pub search_memory_mb: u32,
 }
 
 /// Makes [`TenantCtx`]s. Held by the HTTP layer, the background jobs and the command line, and
@@ -70,6 +76,7 @@ pub struct Tenancy(Arc<Stores>);
 struct Stores {
     pool: Arc<Pool>,
     redis: Redis,
+    working_sets: working_sets::WorkingSets,
     fairness: Fairness,
     verifier: Verifier,
     /// The model that this process embeds with, if it embeds at all.
@@ -88,6 +95,10 @@ impl Tenancy {
         Ok(Self(Arc::new(Stores {
             pool: Pool::new(connect_options(&settings.database_url)?, settings.pool_size),
             redis: Redis::open(settings.redis_url.as_deref(), metrics.clone()).await?,
+            working_sets: working_sets::WorkingSets::new(
+                settings.search_memory_mb,
+                metrics.clone(),
+            ),
             fairness: Default::default(),
             verifier: Verifier::default(),
             model: Default::default(),

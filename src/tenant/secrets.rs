@@ -28,6 +28,7 @@ pub struct SecretKeys(Arc<[Key]>);
 struct Key {
     wrapping: LessSafeKey,
     sealing: hmac::Key,
+    tagging: hmac::Key,
 }
 
 impl FromStr for SecretKeys {
@@ -42,9 +43,10 @@ impl FromStr for SecretKeys {
             );
             let root = hkdf::Salt::new(hkdf::HKDF_SHA256, b"memward").extract(secret.as_bytes());
             Ok(Key {
- wrapping: LessSafeKey::new(root.expand(&[b"key wrapping"], &AES_256_GCM)?.into()),
- sealing: root.expand(&[b"sealing"], hmac::HMAC_SHA256)?.into(),
-})
+                wrapping: LessSafeKey::new(root.expand(&[b"key wrapping"], &AES_256_GCM)?.into()),
+                sealing: root.expand(&[b"sealing"], hmac::HMAC_SHA256)?.into(),
+                tagging: root.expand(&[b"tagging"], hmac::HMAC_SHA256)?.into(),
+            })
         });
         Ok(Self(keys.collect::<anyhow::Result<_>>()?))
     }
@@ -99,6 +101,13 @@ impl SecretKeys {
 }
 
 impl SecretKeys {
+    /// A text that only a holder of the current key can make from `message`. Empty if there is no key.
+    pub(super) fn tag(&self, message: &[u8]) -> String {
+        let tag = self.0.first().map(|key| hmac::sign(&key.tagging, message));
+        tag.map(|tag| hex::encode(&tag.as_ref()[..16]))
+            .unwrap_or_default()
+    }
+
     /// Encrypts under a key that takes both the current secret and `context` to make. `None` if
     /// there is no secret.
     pub(super) fn seal(&self, context: &[u8], mut plain: Vec<u8>) -> Option<Vec<u8>> {

@@ -9,6 +9,7 @@
 mod language;
 mod ngrams;
 mod normalize;
+mod passages;
 mod scan;
 mod stem;
 mod stop_words;
@@ -20,6 +21,7 @@ use std::collections::BTreeMap;
 use aws_lc_rs::digest::{SHA256, digest};
 
 pub use language::Language;
+pub use passages::{is_long, passages};
 use scan::{Role, Side, Token};
 
 /// The most bytes in a term.
@@ -65,6 +67,12 @@ pub fn query_terms(text: &str, language: Language) -> Vec<String> {
         }
     }
     terms
+}
+
+/// Whether a text has words that only a sentence would: "what is her job", but not "job title".
+pub fn has_stop_words(text: &str, language: Language) -> bool {
+    let tokens = scan::scan(&normalize::clean(text), language, Side::Query);
+    tokens.iter().any(|token| token.role == Role::Stop)
 }
 
 /// The text's tokens without its stop words, unless it has nothing else.

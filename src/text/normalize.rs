@@ -31,6 +31,11 @@ pub(super) fn clean(text: &str) -> Cow<'_, str> {
             // NFKC would make letters or digits of these, and attach them to the word before.
             '™' | '℠' | '©' | '®' | '\u{200B}' => plain.push(' '),
             '¼'..='¾' | '⅐'..='⅞' => plain.extend([' ', c]),
+            // Digits of any script.
+            _ if c.is_numeric() && !c.is_ascii() => match deunicode::deunicode_char(c) {
+                Some(digit) if matches!(digit.as_bytes(), [b'0'..=b'9']) => plain.push_str(digit),
+                _ => plain.push(c),
+            },
             _ => plain.push(c),
         }
     }
@@ -79,6 +84,14 @@ fn push_plain(word: &mut String, c: char) {
         'ς' => word.push('σ'),
         'ё' | 'ѐ' => word.push('е'),
         'ѝ' => word.push('и'),
+        // Persian and Urdu keyboards give other forms of the same letters.
+        'ک' | 'ڪ' => word.push('ك'),
+        'ی' | 'ى' | 'ے' => word.push('ي'),
+        'ة' | 'ہ' | 'ە' => word.push('ه'),
+        'ٱ' => word.push('ا'),
+        // Hindi is written with and without the nukta, and with either nasal mark.
+        '\u{93C}' => {}
+        '\u{901}' => word.push('\u{902}'),
         _ => word.push(c),
     }
 }

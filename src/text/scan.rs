@@ -2,8 +2,11 @@
 //!
 //! Words tied by `-`, `_`, `.` or an apostrophe form a compound. It yields each part, and the
 //! parts written as one: `QX-4417` gives `qx`, `4417` and `qx4417`. Only a text with the whole
-//! identifier has that last term, and so outranks one that merely has the parts.
+//! identifier has that last term, and so outranks one that merely has the parts. A change of case
+//! splits a word in the same way.
 
+use super::MAX_TERM_BYTES;
+use heck::ToSnakeCase;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -87,6 +90,8 @@ struct Scanner {
 
 struct Part {
     folded: String,
+    /// The words of a name such as `fetchInvoiceTotals`.
+    humps: Vec<String>,
     /// Written in capitals that mean something: "IT", "vitamin A".
     is_name: bool,
     /// Has a capital in the middle of a sentence, as the words of a title do: "saw The Who".
@@ -137,6 +142,7 @@ impl Scanner {
         if !folded.is_empty() {
             self.compound.push(Part {
                 folded,
+                humps: humps(word),
                 is_name: in_capitals && stands_out,
                 is_titled: mid_sentence && !in_capitals && word.starts_with(char::is_uppercase),
                 after_point: tied && between_digits && gap == ".",
@@ -154,7 +160,8 @@ impl Scanner {
                 (true, false) => Role::Stop,
             };
             self.push_word(&part.folded, role);
-            for half in halves(&part.folded).into_iter().flatten() {
+            let halves = halves(&part.folded).into_iter().flatten();
+            for half in halves.chain(part.humps.iter().map(String::as_str)) {
                 if half.len() > 1 && !is_stop_word(half, self.language) {
                     self.push_word(half, Role::Variant);
                 }
@@ -182,6 +189,17 @@ impl Scanner {
     fn push(&mut self, term: String, role: Role) {
         self.tokens.push(Token { term, role });
     }
+}
+
+/// A word's parts where its case changes, folded. A long run of mixed case is a key, not a name.
+fn humps(word: &str) -> Vec<String> {
+    let is_mixed =
+        word.chars().skip(1).any(char::is_uppercase) && word.chars().any(char::is_lowercase);
+    if !is_mixed || word.len() > MAX_TERM_BYTES {
+        return Vec::new();
+    }
+    let parts = Vec::from_iter(word.to_snake_case().split('_').map(fold));
+    if parts.len() > 1 { parts } else { Vec::new() }
 }
 
 /// The letters and the number of a word such as `qx4417` or `500mg`. A word that changes between

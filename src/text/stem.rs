@@ -46,6 +46,12 @@ fn with_accents(folded: &str, language: Language) -> Cow<'_, str> {
     let word = restored.map_or(Cow::Borrowed(folded), Cow::Owned);
     match language {
         Language::Turkish => Cow::Owned(harmonize(&word)),
+        // An umlaut may be typed as two letters: Köln, Koeln.
+        Language::German => Cow::Owned(
+            word.replace("ae", "a")
+                .replace("oe", "o")
+                .replace("ue", "u"),
+        ),
         _ => word,
     }
 }

@@ -121,6 +121,7 @@ async fn a_gateway_needs_every_key_that_another_has_wrapped_with() {
     );
     let starts = async |keys: &[&str]| {
         let settings = memward::tenant::TenancySettings {
+            search_memory_mb: 0,
             database_url: app.database.gateway_url.clone(),
             pool_size: 1,
             redis_url: None,
@@ -155,6 +156,7 @@ async fn a_demoted_primary_is_not_ready_and_its_connections_are_given_up() {
         .await
     };
     let settings = memward::tenant::TenancySettings {
+        search_memory_mb: 0,
         database_url: app.database.gateway_url.clone(),
         pool_size: 1,
         redis_url: None,

@@ -32,6 +32,7 @@ impl Switch {
             redis_url: None,
             secret_keys: Default::default(),
             access: Default::default(),
+            search_memory_mb: 0,
         };
         Ok(Self {
             admin,
@@ -143,12 +144,18 @@ async fn end_switch(admin: &mut PgConnection, target: Option<&ModelInfo>) -> any
         steps.extend(target.map(|ModelInfo { dimension, .. }| {
             format!(
                 "ALTER TABLE {table} ALTER embedding TYPE halfvec({dimension}) USING next_embedding,
-                     ALTER embedding SET STORAGE MAIN"
+                     ALTER embedding SET STORAGE MAIN,
+                 ALTER passages TYPE halfvec[] USING NULL"
             )
         }));
         steps.push(format!("ALTER TABLE {table} DROP next_embedding"));
     }
     if target.is_some() {
+        // The gateways give long texts their further passages again, once they are back.
+        steps.push(format!(
+            "CALL rescan_every_org({}); UPDATE reprocessing SET reindex = true",
+            crate::pii::VERSION
+        ));
         steps
             .push("UPDATE embedding_model SET name = next_name, dimension = next_dimension".into());
     }

@@ -13,7 +13,17 @@ use anyhow::Context;
 
 use download::{Hub, PinnedFile};
 use model::Model;
-pub(super) use workers::Workers;
+/// The loaded model, and the threads that run it.
+pub(super) struct Builtin {
+    model: Arc<Model>,
+    pub workers: workers::Workers,
+}
+
+impl Builtin {
+    pub fn fluency(&self, text: &str) -> f32 {
+        self.model.fluency(text)
+    }
+}
 
 /// The model's repository and revision on the hub.
 const SOURCE: &str = "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9";
@@ -33,14 +43,18 @@ const TOKENIZER: PinnedFile = PinnedFile {
 };
 
 /// Fetches what `dir` lacks, loads the model and starts a worker for each core.
-pub(super) async fn start(dir: &Path) -> anyhow::Result<Workers> {
+pub(super) async fn start(dir: &Path) -> anyhow::Result<Builtin> {
     let hub = Hub::from_env(SOURCE);
     let tokenizer = hub.ensure(&TOKENIZER, dir).await?;
     let weights = hub.ensure(&WEIGHTS, dir).await?;
-    let model = tokio::task::spawn_blocking(move || Model::load(&weights, &tokenizer))
-        .await?
-        .with_context(|| format!("cannot load the embedding model in {}", dir.display()))?;
+    let model =
+        tokio::task::spawn_blocking(move || Model::load(&weights, &tokenizer).map(Arc::new))
+            .await?
+            .with_context(|| format!("cannot load the embedding model in {}", dir.display()))?;
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    Workers::start(cores, Arc::new(move |text, pool| model.embed(text, pool)))
-        .context("cannot start the embedder's threads")
+    let (model, shared) = (model.clone(), model);
+    let workers =
+        workers::Workers::start(cores, Arc::new(move |text, pool| shared.embed(text, pool)))
+            .context("cannot start the embedder's threads")?;
+    Ok(Builtin { model, workers })
 }

@@ -12,6 +12,11 @@ use crate::embed::{Embedder, Embedding};
 const MAX_TOKENS: usize = 256;
 /// About how much of a long text to try first. In prose, it holds well over [`MAX_TOKENS`].
 const HEAD_BYTES: usize = 2048;
+/// Tokens a word, in a text that the model reads well and in one that it cannot read.
+const READABLE: f32 = 1.3;
+const UNREADABLE: f32 = 1.9;
+/// How many words that is judged by.
+const FLUENCY_WORDS: usize = 24;
 
 pub(super) struct Model {
     tokenizer: Tokenizer,
@@ -61,6 +66,26 @@ impl Model {
             }
         }
         Ok(Embedding::new(sum, Embedder::BUILTIN_DIMENSION)?)
+    }
+
+    /// The model knows most English words whole, and has to spell out those of other languages.
+    /// Names and codes are spelt out in any language, so they do not count.
+    pub(super) fn fluency(&self, text: &str) -> f32 {
+        let words = text
+            .split_whitespace()
+            .take(FLUENCY_WORDS)
+            .map(|word| word.trim_end_matches(['.', ',', '?', '!', ':', ';']));
+        let is_plain = |word: &&str| {
+            word.starts_with(|first: char| first.is_alphabetic() && !first.is_uppercase())
+                && !word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_punctuation())
+        };
+        let words = Vec::from_iter(words.filter(is_plain));
+        // The two tokens that frame any text stand for two words read whole, so one rare word says little.
+        let tokens = self
+            .leading_tokens(&words.join(" "))
+            .map_or(0, |ids| ids.len());
+        ((UNREADABLE - tokens as f32 / (words.len() + 2) as f32) / (UNREADABLE - READABLE))
+            .clamp(0.1, 1.0)
     }
 
     /// No token spans a space, so a head that ends at one starts with the whole text's tokens.

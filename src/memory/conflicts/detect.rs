@@ -5,23 +5,26 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{MAX_PER_MEMORY, MIN_SIMILARITY, Statement};
+use super::{
+    MAX_PER_MEMORY, Statement,
+    statement::{LEAST_SIMILARITY, OPENING_BYTES},
+};
 use crate::embed::Embedding;
-use crate::entity::hint::{PER_ROW, TERMS_OF_STATEMENTS};
+use crate::entity::hint::PER_ROW;
+
 use crate::error::Result;
 use crate::memory::row::READABLE;
 use crate::memory::{Category, Memory, Status};
 use crate::tenant::WriteTx;
 
-/// The newest postings read for each term.
-const POSTINGS: usize = 24;
-/// The memories, among those, whose vectors are compared.
-const CANDIDATES: usize = 12;
+/// The statements read on each side of a new one, in each of the two indexes.
+const NEIGHBOURS: usize = 8;
 
 /// A memory that is being written.
 pub(crate) struct Written<'a> {
     pub memory: &'a Memory,
     pub vector: &'a Embedding,
+    pub statement: &'a Statement,
     /// Set if its text is not new, and may have been judged since this time.
     pub said_since: Option<DateTime<Utc>>,
 }
@@ -36,49 +39,43 @@ pub(crate) struct Finding {
     since: Option<DateTime<Utc>>,
 }
 
-struct Claim<'a> {
-    written: Written<'a>,
-    statement: Statement,
-}
-
 /// What each memory disagrees with, among those stored and those before it in the batch. It runs
-/// before the batch is stored, so that the batch's postings do not crowd out the older ones.
+/// before the batch is stored, so that the batch's statements do not crowd out the older ones.
 pub(crate) async fn find(tx: &WriteTx, written: Vec<Written<'_>>) -> Result<Vec<Finding>> {
     let language = tx.settings().await?.language;
-    let claims: Vec<Claim> = written
+    let claims: Vec<Written> = written
         .into_iter()
         .filter(|Written { memory, .. }| {
             memory.status == Status::Active
                 && matches!(memory.category(), Category::Factual | Category::Preference)
         })
-        .filter_map(|written| {
-            let statement = Statement::read(&written.memory.text.content, language)?;
-            Some(Claim { written, statement })
-        })
         .collect();
     let stored = near(tx, &claims).await?;
     let mut findings = Vec::new();
     for (at, claim) in claims.iter().enumerate() {
-        let disagrees = |other: &Statement| claim.statement.disagrees_with(other);
+        let disagrees =
+            |other: &Statement, similarity| claim.statement.disagrees_with(other, similarity);
         let among_stored = stored
             .iter()
-            .filter(|(incoming, ..)| *incoming == claim.written.memory.id)
-            .filter(|(.., content)| {
-                Statement::read(content, language).is_some_and(|other| disagrees(&other))
+            .filter(|(incoming, ..)| *incoming == claim.memory.id)
+            .filter(|(.., similarity, content)| {
+                Statement::read(content, language)
+                    .is_some_and(|other| disagrees(&other, *similarity))
             })
             .map(|&(_, existing, similarity, _)| (existing, similarity));
         let in_batch = claims[..at]
             .iter()
-            .filter(|other| claim.shares_scope_with(other) && disagrees(&other.statement))
-            .map(|other| (other.written.memory.id, claim.similarity_to(other)))
-            .filter(|(_, similarity)| *similarity >= MIN_SIMILARITY);
+            .filter(|other| claim.shares_scope_with(other))
+            .map(|other| (other, claim.similarity_to(other)))
+            .filter(|(other, similarity)| disagrees(other.statement, *similarity))
+            .map(|(other, similarity)| (other.memory.id, similarity));
         let mut found: Vec<_> = among_stored.chain(in_batch).collect();
         found.sort_by(|a, b| b.1.total_cmp(&a.1));
         found.truncate(MAX_PER_MEMORY);
         findings.extend(found.into_iter().map(|(existing, similarity)| Finding {
             id: Uuid::now_v7(),
-            since: claim.written.said_since,
-            incoming: claim.written.memory.id,
+            since: claim.said_since,
+            incoming: claim.memory.id,
             existing,
             similarity: similarity.min(1.0),
         }));
@@ -86,65 +83,55 @@ pub(crate) async fn find(tx: &WriteTx, written: Vec<Written<'_>>) -> Result<Vec<
     Ok(findings)
 }
 
-impl Claim<'_> {
+impl Written<'_> {
     fn shares_scope_with(&self, other: &Self) -> bool {
-        let (a, b) = (self.written.memory, other.written.memory);
+        let (a, b) = (self.memory, other.memory);
         (a.agent_id, &a.actor_id) == (b.agent_id, &b.actor_id)
     }
 
     fn similarity_to(&self, other: &Self) -> f64 {
-        let [own, other] = [self, other].map(|claim| claim.written.vector.as_slice());
+        let [own, other] = [self, other].map(|claim| claim.vector.as_slice());
         let products = own.iter().zip(other).map(|(a, b)| a * b);
         products.sum::<f32>().into()
     }
 }
 
-/// For each claim, the stored facts and preferences of its own agent and actor that share its
-/// rarest terms and lie near it: the claim's id, theirs, the cosine and their text.
-async fn near(tx: &WriteTx, claims: &[Claim<'_>]) -> Result<Vec<(Uuid, Uuid, f64, String)>> {
+/// For each claim, the stored facts and preferences of its own agent and actor that begin or end
+/// most like it: the claim's id, theirs, the cosine and their text.
+async fn near(tx: &WriteTx, claims: &[Written<'_>]) -> Result<Vec<(Uuid, Uuid, f64, String)>> {
     if claims.is_empty() {
         return Ok(Vec::new());
     }
-    let wanted = claims.iter().map(|Claim { written, statement }| {
-        let Memory {
-            id,
-            agent_id,
-            actor_id,
-            ..
-        } = written.memory;
-        json!({"id": id, "agent": agent_id, "actor": actor_id, "terms": statement.terms()})
+    let wanted = claims.iter().map(|Written { memory, statement, .. }| {
+        let [claim, reversed] = statement.claims(memory).map(|claim| format!("\\x{}", hex::encode(claim)));
+        json!({"id": memory.id, "agent": memory.agent_id, "actor": memory.actor_id, "claim": claim, "claim_reversed": reversed})
     });
-    // Only `memory_terms_statements` has this order. With `=` for the actor, the primary key would
-    // have it too, and would be walked past other users' postings.
-    let postings = |of_actor: &str| {
-        format!(
-            "(SELECT memory_id FROM memory_terms WHERE org_id = $1 AND agent_id = w.agent AND term = t.term
-                 AND {TERMS_OF_STATEMENTS} AND {of_actor} ORDER BY actor_id DESC, memory_id DESC LIMIT {POSTINGS})"
-        )
-    };
-    let (private, shared) = (
-        postings("w.actor IS NOT NULL AND actor_id BETWEEN w.actor AND w.actor"),
-        postings("w.actor IS NULL AND actor_id IS NULL"),
-    );
+    let neighbours = ["claim", "claim_reversed"].map(|column| {
+        let opening = format!("substr(w.{column}, 1, {OPENING_BYTES})");
+        let select = |range: &str, direction: &str| {
+            format!(
+                "(SELECT * FROM memories m WHERE m.org_id = $1 AND m.status = 'active' AND m.category IN ('factual', 'preference')
+                      AND {range} ORDER BY m.{column} {direction} LIMIT {NEIGHBOURS})"
+            )
+        };
+        let before = select(&format!("m.{column} >= {opening} AND m.{column} < w.{column}"), "DESC");
+        let after = select(&format!("m.{column} >= w.{column} AND m.{column} <= {opening} || '\\xffffff'"), "ASC");
+        format!("{before} UNION ALL {after}")
+    });
     let select = format!(
         "WITH w AS MATERIALIZED (
-             SELECT id, agent, actor COLLATE \"C\" AS actor, terms, ($vectors)[ordinality]::halfvec AS vector
-            FROM ROWS FROM (jsonb_to_recordset($2) AS (id uuid, agent uuid, actor text, terms text[])) WITH ORDINALITY r)
-         SELECT w.id, c.memory_id, m.similarity, m.content FROM w, LATERAL (
-             SELECT memory_id FROM unnest(w.terms) t (term), LATERAL (
-                 SELECT memory_id, count(*) OVER () AS holders FROM ({private} UNION ALL {shared}) newest) p
-             WHERE memory_id <> w.id
-             GROUP BY memory_id ORDER BY sum(1 / sqrt(holders::float8)) DESC, memory_id DESC LIMIT {CANDIDATES}
-         ) c, LATERAL (
-             SELECT -(m.embedding <#> w.vector) AS similarity, m.content FROM memories m
-             WHERE m.org_id = $1 AND m.id = c.memory_id AND m.status = 'active' AND {READABLE}
-               AND (m.agent_id = w.agent AND m.actor_id IS NOT DISTINCT FROM w.actor) IS TRUE
-               AND m.category IN ('factual', 'preference') {PER_ROW}
-         ) m WHERE m.similarity >= {MIN_SIMILARITY}"
+             SELECT r.*, ($vectors)[ordinality]::halfvec AS vector
+             FROM ROWS FROM (jsonb_to_recordset($2) AS (id uuid, agent uuid, actor text, claim bytea, claim_reversed bytea)) WITH ORDINALITY r)
+         SELECT DISTINCT w.id, m.id, -(m.embedding <#> w.vector), m.content FROM w, LATERAL ({}) m
+         WHERE m.id <> w.id AND m.agent_id = w.agent AND m.actor_id IS NOT DISTINCT FROM w.actor COLLATE \"C\"
+           AND {READABLE} AND -(m.embedding <#> w.vector) >= {LEAST_SIMILARITY}",
+        neighbours.join(" UNION ALL ")
     );
-    let vectors = claims.iter().map(|claim| Some(claim.written.vector));
     let select = tx.sql(select).bind(wanted.collect::<Value>());
-    select.bind_vectors(vectors).values().await
+    select
+        .bind_vectors(claims.iter().map(|claim| claim.vector))
+        .values()
+        .await
 }
 
 /// Opens the escalations, once their memories are stored. Two texts are not put up twice.

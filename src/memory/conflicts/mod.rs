@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 pub(super) use self::detect::{Written, find, open};
-pub use self::statement::{MIN_SIMILARITY, Statement};
+pub use self::statement::Statement;
 use super::ScreenedMemory;
 
 /// The most escalations that one write of a memory opens, and that a memory lists.

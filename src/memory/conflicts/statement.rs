@@ -5,10 +5,15 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
+use crate::memory::Memory;
 use crate::text::{self, Language};
 
 /// The cosine below which two statements are about different matters, whatever their words.
-pub const MIN_SIMILARITY: f64 = 0.55;
+const SIMILARITY: f64 = 0.55;
+/// The same if one tells of a change. "Moved to Porto" is not much like "Lives in Lisbon".
+pub(super) const LEAST_SIMILARITY: f64 = 0.35;
+/// The bytes of a claim that its owner and its first term take.
+pub(super) const OPENING_BYTES: usize = 10;
 const MAX_BYTES: usize = 300;
 const MAX_TERMS: usize = 12;
 /// The most terms in a value, such as "New York City".
@@ -27,10 +32,14 @@ enum Effect {
     Likes,
     Dislikes,
     Lives,
+    /// Says that something is new.
+    Changes,
+    /// Ends the subject.
+    Links,
 }
 
 #[rustfmt::skip]
-const WORDS: [(Effect, &str); 7] = [
+const WORDS: [(Effect, &str); 9] = [
     (Effect::Denies, "not no never cannot cant dont doesnt didnt isnt arent wasnt werent hasnt havent wont quit stopped \
         nicht kein keine keinen nie ne pas jamais não nunca non niet geen не"),
     (Effect::Fills, "now longer anymore currently still really actually very can"),
@@ -39,7 +48,9 @@ const WORDS: [(Effect, &str); 7] = [
         visited went bought met saw watched attended born"),
     (Effect::Likes, "like likes love loves enjoy enjoys"),
     (Effect::Dislikes, "dislike dislikes hate hates"),
-    (Effect::Lives, "moved relocated resides"),
+    (Effect::Lives, "moved moving relocated resides"),
+    (Effect::Changes, "just recently started"),
+    (Effect::Links, "is are was were has have had will"),
 ];
 
 static EFFECTS: LazyLock<HashMap<&str, Effect>> = LazyLock::new(|| {
@@ -54,17 +65,20 @@ const NUMBERS: [&str; 10] = [
 ];
 
 /// One short declarative sentence, reduced to its terms in order.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Statement {
     terms: Vec<String>,
     is_denial: bool,
     takes_many_values: bool,
+    tells_of_change: bool,
+    /// How many of the terms come before "is", "was" or the like, if it has such a word.
+    subject: Option<usize>,
 }
 
 impl Statement {
     /// `None` for a long text, several sentences, a question or small talk.
     pub fn read(content: &str, language: Language) -> Option<Self> {
-        if content.len() > MAX_BYTES || content.contains(['?', '!', '？', '！']) {
+        if content.len() > MAX_BYTES || content.contains(['?', '？']) {
             return None;
         }
         let words: Vec<&str> = content.split_whitespace().collect();
@@ -74,6 +88,7 @@ impl Statement {
             return None;
         }
         let (mut denies, mut dislikes, mut takes_many_values) = (false, false, false);
+        let (mut tells_of_change, mut subject) = (false, None);
         let (mut kept, mut previous) = (Vec::new(), String::new());
         for word in words {
             let mut plain = word.to_lowercase();
@@ -84,7 +99,16 @@ impl Statement {
                 Some(Effect::Chats) => return None,
                 Some(Effect::Denies) => denies = true,
                 Some(Effect::Fills) => {}
-                Some(Effect::Lives) => kept.push("lives"),
+                Some(Effect::Changes) => tells_of_change = true,
+                Some(Effect::Lives) => {
+                    tells_of_change = true;
+                    kept.push("lives");
+                }
+                Some(Effect::Links) => {
+                    subject = subject
+                        .or_else(|| Some(text::query_terms(&kept.join(" "), language).len()));
+                    kept.push(word);
+                }
                 Some(Effect::Adds) => {
                     takes_many_values = true;
                     kept.push(word);
@@ -97,21 +121,50 @@ impl Statement {
             }
             previous = plain;
         }
+        // An exclamation is small talk, unless it is one sentence of news.
+        let marks = ['!', '！'];
+        if content.contains(marks)
+            && (!tells_of_change || content.trim_end().trim_end_matches(marks).contains(marks))
+        {
+            return None;
+        }
         let terms = text::query_terms(&kept.join(" "), language);
         (1..=MAX_TERMS).contains(&terms.len()).then_some(Self {
             terms,
             is_denial: denies != dislikes,
+            tells_of_change,
+            subject,
             takes_many_values,
         })
     }
 
-    /// The terms under which a statement that disagrees with this one may be found.
-    pub(super) fn terms(&self) -> &[String] {
-        &self.terms
+    /// Its `claim` and `claim_reversed`: checksums of the memory's owner, and then of each term.
+    pub(crate) fn claims(&self, memory: &Memory) -> [Vec<u8>; 2] {
+        let owner = [
+            memory.agent_id.as_bytes(),
+            memory.actor_id.as_deref().unwrap_or_default().as_bytes(),
+        ]
+        .map(|part| crc32fast::hash(part).to_be_bytes());
+        let terms = Vec::from_iter(
+            self.terms
+                .iter()
+                .map(|term| (crc32fast::hash(term.as_bytes()) as u16).to_be_bytes()),
+        );
+        let reversed = Vec::from_iter(terms.iter().rev().copied());
+        [terms, reversed].map(|terms| [owner.concat(), terms.concat()].concat())
     }
 
-    /// Whether one denies the other, or they are the same but for a value.
-    pub fn disagrees_with(&self, other: &Self) -> bool {
+    /// Whether one denies the other, or they are the same but for a value. `similarity` is their cosine.
+    pub fn disagrees_with(&self, other: &Self, similarity: f64) -> bool {
+        if similarity
+            < if self.tells_of_change || other.tells_of_change {
+                LEAST_SIMILARITY
+            } else {
+                SIMILARITY
+            }
+        {
+            return false;
+        }
         let (a, b) = (&self.terms[..], &other.terms[..]);
         if self.is_denial != other.is_denial {
             let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
@@ -135,7 +188,15 @@ impl Statement {
                 .iter()
                 .all(|value| value.iter().any(|term| test(term)))
         };
+        // A number in the subject, or a code that nothing is said to be, tells which thing is meant.
+        let names_a_thing = match self.subject {
+            Some(subject) => {
+                head > 0 && head < subject && both(|term| term.contains(char::is_numeric))
+            }
+            None => both(is_code),
+        };
         match (head, tail) {
+            _ if names_a_thing => false,
             // Different openings are different subjects, unless they are amounts: "34 years old".
             (0, _) => tail > 0 && a.len() + b.len() == 2 && both(is_amount),
             // A long number right after the first word names the subject: "ticket 4417 is open".
@@ -155,6 +216,11 @@ fn is_digits(term: &str) -> bool {
     term.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// Letters and then a long number, as in INV-1001.
+fn is_code(term: &str) -> bool {
+    term.starts_with(char::is_alphabetic) && term.matches(char::is_numeric).count() > 2
+}
+
 fn is_amount(term: &str) -> bool {
     is_digits(term) || NUMBERS.contains(&term)
 }
@@ -166,8 +232,8 @@ mod tests {
     fn disagree(a: &str, b: &str) -> bool {
         let read = |text| Statement::read(text, Language::English);
         read(a).zip(read(b)).is_some_and(|(a, b)| {
-            assert_eq!(a.disagrees_with(&b), b.disagrees_with(&a));
-            a.disagrees_with(&b)
+            assert_eq!(a.disagrees_with(&b, 1.0), b.disagrees_with(&a, 1.0));
+            a.disagrees_with(&b, 1.0)
         })
     }
 

@@ -185,11 +185,6 @@ impl Filter {
         format!("FROM {source} m WHERE {}", self.conditions(sql, agent))
     }
 
-    /// Whether it keeps to one end user's memories, or to the shared ones.
-    pub(crate) fn is_of_one_owner(&self) -> bool {
-        self.actor.is_some() || self.shared == Some(true)
-    }
-
     /// Whether it may refuse most of an agent's, or of that one owner's, memories.
     pub(crate) fn is_selective(&self) -> bool {
         *self

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use crate::entity::{hint, memory_revision};
 use crate::error::Result;
 use crate::memory::read::hydrate;
+use crate::memory::row::INDEXED;
 use crate::memory::row::{COLUMNS, LASTING, READABLE, REVISED, Row};
 use crate::memory::{Memory, Reader, ScreenedMemory};
 use crate::request::{LoaderKey, Snapshot};
@@ -20,17 +21,16 @@ fn lasting() -> String {
     format!("c.org_id, c.id, c.{}", LASTING.join(", c."))
 }
 
-/// A relation with the columns of `memories`, as they were at the time that `time` names. Where
-/// the revision is a past one, `terms` and `frequencies` stand in for its postings.
+/// A relation with the columns of `memories`, as they were at the time that `time` names. `is_past`
+/// says whether that is by a revision which has since been replaced.
 pub(crate) fn memories_as_of(time: &str) -> String {
     let then = |column| {
         format!("CASE WHEN r.revision IS NULL THEN c.{column} ELSE r.{column} END AS {column}")
     };
-    let revised =
-        Vec::from_iter(REVISED.iter().chain(&["term_count", "embedding"]).map(then)).join(", ");
+    let revised = Vec::from_iter(REVISED.iter().chain(INDEXED).map(then)).join(", ");
     let lasting = lasting();
     format!(
-        "(SELECT {lasting}, {revised}, r.terms, r.frequencies, coalesce(r.valid_from, c.updated_at) AS updated_at,
+        "(SELECT {lasting}, {revised}, r.revision IS NOT NULL AS is_past, coalesce(r.valid_from, c.updated_at) AS updated_at,
             CASE WHEN c.status = 'superseded' AND c.superseded_at > {time} THEN 'active' ELSE c.status END AS status,
             CASE WHEN c.superseded_at <= {time} THEN c.superseded_at END AS superseded_at
           FROM memories c LEFT JOIN LATERAL (

@@ -1,65 +1,67 @@
 //! The memories that an agent should have at hand.
 //!
-//! The order always comes from Postgres: checking a sorted set that may be stale would cost as much
-//! as reading the top of the index. The set is a mirror of the top for those who see the whole agent.
+//! Each partition's hottest are a sorted set in Redis, which counts only while its stamp is the
+//! one that Postgres has just given this caller.
 
 use uuid::Uuid;
 
-use super::filter::Filter;
-use super::hydrate::Allowed;
-use crate::agents;
-use crate::entity::hint;
-use crate::error::Result;
-use crate::memory::whom;
-use crate::memory::{Reader, ScreenedMemory};
-use crate::tenant::Tx;
+use super::{
+    filter::Filter,
+    hydrate::{Filling, MemoryId},
+};
+use crate::{
+    entity::hint,
+    error::Result,
+    memory::{
+        Reader, ScreenedMemory,
+        stamps::{self, Meant, Stamped},
+    },
+    page::MAX_ITEMS,
+    tenant::Tx,
+};
 
-const MIRRORED: usize = 50;
+/// The size of a sorted set: the largest page.
+const CACHED: usize = MAX_ITEMS;
+/// Up to this size, sorting a partition costs less than walking past the rest of its agent.
+const SORTED: i64 = 1000;
 
-/// An agent's hottest memories: rank, id and cache token.
-async fn hottest(
+/// Ranks and ids, hottest first.
+type Hottest = Vec<(f64, Uuid)>;
+
+async fn from_postgres(
     tx: &Tx,
-    agent: Uuid,
+    Stamped {
+        partition, stamp, ..
+    }: &Stamped,
     filter: &Filter,
     limit: usize,
-) -> Result<Vec<(f64, Uuid, Uuid)>> {
+) -> Result<Hottest> {
     let mut sql = tx.sql("");
-    let clause = format!(
-        "{} AND {}",
-        filter.clause(&mut sql, Some(agent)),
-        hint::MEMORIES_BY_HEAT
-    );
-    let order = format!(
-        "ORDER BY hot_rank DESC, id DESC LIMIT {}",
-        sql.param(limit as i64)
-    );
+    let rows = match stamp.size {
+        ..=SORTED => stamps::rows_of(partition, &mut sql),
+        _ => format!(
+            "{} AND {}",
+            partition.conditions(&mut sql),
+            hint::MEMORIES_BY_HEAT
+        ),
+    };
+    let (clause, limit) = (filter.clause(&mut sql, None), sql.param(limit as i64));
     sql.push(&format!(
-        "SELECT m.hot_rank, m.id, m.cache_token {clause} {order}"
+        "SELECT m.hot_rank, m.id {clause} AND {rows} ORDER BY hot_rank DESC, id DESC LIMIT {limit}"
     ));
     sql.values().await
 }
 
-async fn store_mirror(tx: &Tx, agent: Uuid, hottest: &[(f64, Uuid, Uuid)]) {
-    // One end user's view must never stand in for the agent's.
-    if tx.tenant().actor_id().is_none() {
-        let ranks: Vec<_> = hottest
-            .iter()
-            .take(MIRRORED)
-            .map(|&(rank, id, _)| (rank, id))
-            .collect();
-        tx.tenant().cache().store_hot_set(agent, &ranks).await;
+async fn through_redis(tx: &Tx, one: &Stamped) -> Result<Hottest> {
+    let cache = tx.tenant().cache();
+    if let Some(hottest) = cache.hot_set(&one.partition, one.stamp).await {
+        return Ok(hottest);
     }
-}
-
-/// Brings an agent's sorted set up to date.
-pub(crate) async fn repair_mirror(tx: &Tx, agent: Uuid) -> Result<()> {
-    store_mirror(
-        tx,
-        agent,
-        &hottest(tx, agent, &Filter::default(), MIRRORED).await?,
-    )
-    .await;
-    Ok(())
+    let hottest = from_postgres(tx, one, &Filter::default(), CACHED).await?;
+    cache
+        .store_hot_set(&one.partition, one.stamp, &hottest)
+        .await;
+    Ok(hottest)
 }
 
 impl Reader {
@@ -71,34 +73,39 @@ impl Reader {
         all_actors: bool,
         first: usize,
     ) -> Result<Vec<ScreenedMemory>> {
-        agents::reach(&self.snapshot, Some(agent)).await?;
-        let ways = "actorId, shared: true";
-        whom::require_for_read(self.snapshot.tx(), agent, filter, all_actors, ways).await?;
-        let mut limit = first.max(MIRRORED);
-        let mut ranked = hottest(self.snapshot.tx(), agent, filter, limit).await?;
-        if *filter == Filter::default() {
-            store_mirror(self.snapshot.tx(), agent, &ranked).await;
-        }
-        let (mut found, mut seen) = (Vec::new(), 0);
-        while found.len() < first {
-            if seen == limit {
-                limit *= 4;
-                ranked = hottest(self.snapshot.tx(), agent, filter, limit).await?;
+        let (tx, meant) = (
+            self.snapshot.tx(),
+            Meant {
+                filter,
+                all_actors,
+                ways: "actorId, shared: true",
+            },
+        );
+        let scope = stamps::scope(&self.snapshot, &[agent], &meant).await?;
+        // Another round is needed only if many have expired, or the guard withholds them.
+        let mut limit = CACHED;
+        loop {
+            let mut hottest = Hottest::new();
+            for one in scope.partitions.iter().filter(|one| one.stamp.size != 0) {
+                let is_cached = limit == CACHED && !filter.is_selective();
+                hottest.extend(if is_cached {
+                    through_redis(tx, one).await?
+                } else {
+                    from_postgres(tx, one, filter, limit).await?
+                });
             }
-            let wanted = (first - found.len()).max(seen / 2);
-            let next: Vec<Allowed> = ranked
-                .iter()
-                .skip(seen)
-                .take(wanted)
-                .map(|&(_, id, token)| Allowed(id, token))
-                .collect();
-            if next.is_empty() {
-                break;
+            hottest.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
+            hottest.truncate(limit);
+            let (mut filling, mut found) = (Filling::new(&hottest), Vec::new());
+            while let Some(next) = filling.next(first.saturating_sub(found.len())) {
+                let ids = Vec::from_iter(next.iter().map(|(_, id)| MemoryId(*id)));
+                found.extend(self.snapshot.load_all(&ids).await?.into_iter().flatten());
             }
-            seen += next.len();
-            found.extend(self.snapshot.load_all(&next).await?.into_iter().flatten());
+            if found.len() >= first || hottest.len() < limit {
+                found.truncate(first);
+                return Ok(found);
+            }
+            limit *= 4;
         }
-        found.truncate(first);
-        Ok(found)
     }
 }

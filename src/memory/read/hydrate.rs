@@ -22,6 +22,30 @@ pub(crate) struct Allowed(pub Uuid, pub Uuid);
 
 type Bodies = HashMap<Allowed, Option<ScreenedMemory>>;
 
+/// Hands out a ranking in batches, until a page is full of what the guard lets through.
+pub(crate) struct Filling<'r, T> {
+    rest: &'r [T],
+    seen: usize,
+}
+
+impl<'r, T> Filling<'r, T> {
+    pub fn new(ranking: &'r [T]) -> Self {
+        Self {
+            rest: ranking,
+            seen: 0,
+        }
+    }
+
+    /// As many as are lacking, and more once many have been passed over.
+    pub fn next(&mut self, lacking: usize) -> Option<&'r [T]> {
+        let next = self
+            .rest
+            .split_off(..lacking.max(self.seen / 2).min(self.rest.len()))?;
+        self.seen += next.len();
+        (lacking > 0 && !next.is_empty()).then_some(next)
+    }
+}
+
 /// The guard, with its count of what it withholds.
 pub(crate) fn guard(
     caller: &Caller,
@@ -117,7 +141,7 @@ async fn take_from_postgres(snapshot: &Snapshot, ids: Vec<Uuid>, found: &mut Bod
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct MemoryId(Uuid);
+pub(super) struct MemoryId(pub Uuid);
 
 impl LoaderKey for MemoryId {
     type Value = Option<ScreenedMemory>;

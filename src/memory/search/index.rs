@@ -1,39 +1,67 @@
-//! Moves agents in and out of the HNSW index as they grow and shrink.
+//! Which partitions are too large to hold, and the job that keeps their agents in the indexes.
 //!
-//! Search is right wherever a vector is, so this only ever affects speed.
+//! A memory that is `indexed` has its vector in HNSW and its terms in the postings table. Search
+//! finds it either way, so this only ever affects speed.
 
 use uuid::Uuid;
 
-use crate::entity::hint::MEMORIES_BY_INDEXED;
-use crate::error::Result;
-use crate::tenant::WriteTx;
+use crate::{
+    entity::hint::MEMORIES_BY_INDEXED,
+    error::Result,
+    memory::stamps::{self, Stamped},
+    tenant::{Owner, Partition, TenantCtx, WriteTx},
+};
 
-/// From this many memories, the index is clearly faster than a scan.
-pub(super) const LARGE: i64 = 20_000;
-/// Below this an agent leaves. The gap keeps one that hovers from going back and forth.
-const SMALL: i64 = LARGE / 2;
+/// The largest working set. It is no setting, so that every gateway gives the same answers.
+const LARGEST: i64 = 192 << 20;
+/// An agent enters the indexes in time to be in them when it needs to be.
+const ENTERS: i64 = LARGEST / 4 * 3;
+/// The gap keeps one that hovers from going back and forth.
+const LEAVES: i64 = LARGEST / 2;
 /// Each row costs a few milliseconds, and a batch holds the org's shared lock.
 const BATCH: i64 = 64;
 
-/// The memories of agent `$2` that are on the wrong side of the index for its size.
-fn misplaced() -> String {
-    format!(
-        "SELECT id FROM memories WHERE org_id = $1 AND agent_id = $2 AND {MEMORIES_BY_INDEXED} AND indexed = (
-             SELECT CASE WHEN sum(searchable) >= {LARGE} THEN false WHEN coalesce(sum(searchable), 0) < {SMALL} THEN true END
-             FROM memory_tallies WHERE org_id = $1 AND agent_id = $2)"
+/// About how many bytes its working set would take. A passage has some 40 terms.
+pub(super) fn weight(tenant: &TenantCtx, Stamped { stamp, terms, .. }: &Stamped) -> Result<i64> {
+    Ok(2 * tenant.dimension()? as i64 * stamp.size.max(terms / 40) + 128 * stamp.size + 12 * terms)
+}
+
+pub(super) fn is_too_large(tenant: &TenantCtx, one: &Stamped) -> Result<bool> {
+    Ok(weight(tenant, one)? > LARGEST)
+}
+
+/// Selects the memories of the agent `$2` that are on the wrong side of the indexes for its size.
+async fn misplaced(tx: &WriteTx, agent: Uuid) -> Result<Option<String>> {
+    let whole = stamps::read(
+        tx,
+        vec![Partition {
+            agent,
+            owner: Owner::Everyone,
+        }],
     )
+    .await?;
+    let side = match weight(tx.tenant(), &whole.partitions[0])? {
+        ENTERS.. => "NOT indexed",
+        ..LEAVES => "indexed",
+        _ => return Ok(None),
+    };
+    Ok(Some(format!(
+        "SELECT id FROM memories WHERE org_id = $1 AND agent_id = $2 AND {MEMORIES_BY_INDEXED} AND {side}"
+    )))
 }
 
 /// Queues an agent whose memories have changed, if that has left any to move.
 pub(crate) async fn review_index(tx: &WriteTx, agent: Uuid) -> Result<()> {
-    let queue = format!(
-        "INSERT INTO vector_moves (org_id, agent_id) SELECT $1, $2 WHERE EXISTS ({})",
-        misplaced()
-    );
-    tx.sql(queue).bind(agent).execute().await.map(drop)
+    if let Some(misplaced) = misplaced(tx, agent).await? {
+        let queue = format!(
+            "INSERT INTO vector_moves (org_id, agent_id) SELECT $1, $2 WHERE EXISTS ({misplaced})"
+        );
+        tx.sql(queue).bind(agent).execute().await?;
+    }
+    Ok(())
 }
 
-/// Moves one batch of a queued agent's vectors, and says whether it moved any.
+/// Moves one batch of a queued agent's memories, and says whether it moved any.
 pub async fn maintain_index(tx: &WriteTx) -> Result<bool> {
     // Entries are only added, never updated, so one made during this batch outlives it.
     let take = tx.sql(
@@ -44,9 +72,11 @@ pub async fn maintain_index(tx: &WriteTx) -> Result<bool> {
     let Some(agent) = take.value::<Uuid>().await? else {
         return Ok(false);
     };
+    let Some(misplaced) = misplaced(tx, agent).await? else {
+        return Ok(false);
+    };
     let flip = format!(
-        "UPDATE memories SET indexed = NOT indexed WHERE org_id = $1 AND id = ANY(ARRAY({} LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED))",
-        misplaced()
+        "UPDATE memories SET indexed = NOT indexed WHERE org_id = $1 AND id = ANY(ARRAY({misplaced} LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED))"
     );
     let moved = tx.sql(flip).bind(agent).bind(BATCH).execute().await?;
     review_index(tx, agent).await?;

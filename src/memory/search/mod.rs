@@ -1,40 +1,51 @@
-//! Finds an agent's memories by meaning, by words and by their place in a conversation.
+//! Finds memories by meaning, by words, by time and by their place in a conversation.
 //!
-//! A search is two statements: `words` reads the postings of the query's terms, and `candidates`
-//! the best memories by vector and by words, with the turns around them. `rank` then scores those.
+//! Postgres gives the stamps of the caller's partitions, and `held` the working sets that match
+//! them, or `large` candidates from a partition that has none. [`crate::rank`] orders those, `sift`
+//! keeps the best that pass the filter, and the page is hydrated like any other.
 
-mod candidates;
+mod held;
 mod index;
+mod large;
+mod load;
 mod privacy;
-mod rank;
-mod time;
-mod words;
+mod sift;
+mod upkeep;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, DurationRound, TimeDelta, Utc};
+use chrono_tz::Tz;
+use rustc_hash::FxHashSet;
 use uuid::Uuid;
 
-use self::rank::Ranked;
-use self::time::{Period, Recency};
-use self::words::Words;
-use super::read::filter::Filter;
-use super::read::hydrate::Allowed;
-use super::write::input;
-use super::{Reader, ScreenedMemory};
-use crate::embed::Embedding;
-use crate::error::{Code, Result};
-use crate::memory::read::history;
-use crate::memory::whom;
-use crate::page::MAX_ITEMS;
-use crate::pii::Categories;
-use crate::text::Language;
-use crate::{agents, check};
+use self::large::Large;
+use super::{
+    Reader, ScreenedMemory,
+    read::{
+        filter::Filter,
+        history,
+        hydrate::{Allowed, Filling},
+    },
+    stamps::{self, Meant, Scope},
+    write::input,
+};
+use crate::{
+    blocking::offload_if_large,
+    check,
+    embed::Embedding,
+    error::{Code, Result},
+    page::MAX_ITEMS,
+    pii::Categories,
+    rank::{Question, Ranked, Recency, Scan, Shortlist, Source, Weights},
+};
 
 pub(super) use self::index::review_index;
-pub use self::{index::maintain_index, rank::Explanation};
+pub use self::{
+    index::maintain_index,
+    upkeep::{check_working_sets, keep_checking},
+};
+pub use crate::rank::Explanation;
 
 const MAX_QUERY_BYTES: usize = 32 << 10;
-/// The fewest candidates taken from each source. Pages up to this size are prefixes of one order.
-const DEPTH: usize = 24;
 
 /// What a search goes by.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -57,6 +68,8 @@ pub struct Search {
     pub first: usize,
     pub min_score: Option<f64>,
     pub recency_weight: Option<f64>,
+    /// Where the days that the query names begin.
+    pub time_zone: Tz,
 }
 
 /// A memory that a search found.
@@ -73,19 +86,6 @@ pub struct Found {
     pub hits: Vec<Hit>,
     /// The query has values of these categories, which the org redacts, so no hit is known to be about them.
     pub unmatchable: Categories,
-}
-
-/// A checked search, in the form that its stages use.
-struct Query<'s> {
-    agent: Uuid,
-    filter: &'s Filter,
-    /// Absent in a search by words alone.
-    vector: Option<Embedding>,
-    /// Empty in a search by vector alone.
-    terms: Vec<String>,
-    language: Language,
-    period: Option<Period>,
-    recency: Recency,
 }
 
 impl Search {
@@ -120,52 +120,141 @@ impl Reader {
         let embedding = self.query_vector(&mut search);
         let vector = self.snapshot.before_connecting(embedding).await?;
         let tx = self.snapshot.tx();
-        let language = self.snapshot.tx().settings().await?.language;
+        let filter = &search.filter.as_stored(tx).await?;
+        let meant = Meant {
+            filter,
+            all_actors: search.all_actors,
+            ways: "filter.actorId, filter.shared: true",
+        };
+        let scope = stamps::scope(&self.snapshot, &[search.agent], &meant).await?;
         let unmatchable =
             privacy::unmatchable(tx, search.query.as_deref().unwrap_or_default()).await?;
-        let text = search
-            .query
-            .as_deref()
-            .filter(|_| search.mode != Mode::Vector);
-        let query = Query {
-            agent: search.agent,
-            filter: &search.filter.as_stored(tx).await?,
-            vector,
-            terms: privacy::terms(tx, text.unwrap_or_default()).await?,
-            language,
-            period: text.and_then(Period::named_in),
-            recency: Recency::new(search.recency_weight.unwrap_or(0.0), search.filter.as_of),
-        };
+        let question = self.question(&search, vector, scope.now).await?;
 
-        // A second round is needed only if the guard withholds, or the filter refuses, most of the first.
+        // A second round is needed only if the guard withholds most of the first.
         let mut reach = 1;
         loop {
-            let words = Words::read(self.snapshot.tx(), &query, reach).await?;
-            // A tally that the caller can see already proves that it reaches the agent.
-            if words.scope_size == 0 {
-                agents::reach(&self.snapshot, Some(query.agent)).await?;
-            }
-            if words.may_have_private {
-                let ways = "filter.actorId, filter.shared: true";
-                whom::require_for_read(tx, search.agent, &search.filter, search.all_actors, ways)
-                    .await?;
-            }
-            let depth = search.first.max(DEPTH) * reach;
-            let found = candidates::read(self.snapshot.tx(), &query, &words, depth).await?;
-            let mut ranked = rank::rank(&query, &words, &found);
-            let is_all = ranked.len() < depth && (query.vector.is_some() || words.is_complete);
+            let (sources, has_more) = self
+                .sources(&scope, &question, filter, search.first, reach)
+                .await?;
+            let (asked, bytes) = (
+                question.clone(),
+                sources.iter().map(Source::bytes).sum::<usize>(),
+            );
+            // A scan reads a thousand bytes in the time that it takes to process one of text.
+            let mut scan = offload_if_large(bytes / 1024, || {
+                Scan::new(asked, sources, Weights::fitted())
+            })
+            .await?;
+            let shortlist = sift::shortlist(
+                tx,
+                &mut scan,
+                &scope,
+                filter,
+                Shortlist::places_for(search.first) * reach,
+            )
+            .await?;
+            let mut ranked = scan.rank(&shortlist);
             let passing =
                 ranked.partition_point(|ranked| ranked.score >= search.min_score.unwrap_or(0.0));
-            let is_all = is_all || passing < ranked.len();
+            let is_all = passing < ranked.len() || (shortlist.room() > 0 && !has_more);
             ranked.truncate(passing);
-            let hits = self
-                .show(&ranked, search.first, search.filter.as_of)
-                .await?;
+            let hits = self.show(&ranked, search.first, filter.as_of).await?;
             if hits.len() == search.first || is_all {
                 return Ok(Found { hits, unmatchable });
             }
             reach *= 4;
         }
+    }
+
+    async fn question(
+        &self,
+        search: &Search,
+        vector: Option<Embedding>,
+        now: DateTime<Utc>,
+    ) -> Result<Question> {
+        let text = search
+            .query
+            .as_deref()
+            .filter(|_| search.mode != Mode::Vector)
+            .unwrap_or_default();
+        let today = search
+            .filter
+            .as_of
+            .unwrap_or(now)
+            .with_timezone(&search.time_zone);
+        // Ages count from the end of this hour, so that a repeat scores the same.
+        let later = now.duration_round_up(TimeDelta::hours(1)).unwrap_or(now);
+        Ok(Question {
+            fluency: vector
+                .as_ref()
+                .and_then(|_| self.caller.services.embedder.fluency(text)),
+            vector: vector.map(|vector| vector.as_slice().to_vec()),
+            recency: Recency {
+                weight: search.recency_weight.unwrap_or(0.0),
+                now: search.filter.as_of.unwrap_or(later),
+            },
+            ..privacy::question(self.snapshot.tx(), text, today).await?
+        })
+    }
+
+    /// What there is to rank in each partition, and whether a further round could find more.
+    async fn sources(
+        &self,
+        scope: &Scope,
+        question: &Question,
+        filter: &Filter,
+        first: usize,
+        reach: usize,
+    ) -> Result<(Vec<Source>, bool)> {
+        let (tx, now) = (self.snapshot.tx(), scope.now.timestamp_micros());
+        let (mut sources, mut has_more) = (Vec::new(), false);
+        // One without a tally has no rows, and so no need of a working set.
+        for one in scope
+            .partitions
+            .iter()
+            .filter(|one| one.stamp != Default::default())
+        {
+            let mut source = if index::is_too_large(tx.tenant(), one)? {
+                let depth = Shortlist::places_for(first) * reach;
+                let (source, more) = Large {
+                    tx,
+                    one,
+                    question,
+                    filter,
+                    depth,
+                    reach,
+                }
+                .source()
+                .await?;
+                has_more |= more;
+                source
+            } else {
+                Source {
+                    set: held::working_set(tx, one, &self.caller.services.metrics).await?,
+                    census: None,
+                }
+            };
+            if let Some(time) = filter.as_of {
+                let past = load::revised_since(tx, &one.partition, time).await?;
+                let revised = FxHashSet::from_iter(past.iter().map(|row| row.item().id));
+                source.set = held::changed(
+                    source.set,
+                    move |item| {
+                        item.created_at > time.timestamp_micros() || revised.contains(&item.id)
+                    },
+                    past,
+                )
+                .await?;
+            }
+            if source.set.soonest_expiry() <= now {
+                source.set =
+                    held::changed(source.set, move |item| item.expires_at <= now, Vec::new())
+                        .await?;
+            }
+            sources.push(source);
+        }
+        Ok((sources, has_more))
     }
 
     /// The vector that the caller gave, or else that of its query.
@@ -194,16 +283,16 @@ impl Reader {
     /// The first `first` that the guard lets through.
     async fn show(
         &self,
-        mut ranked: &[Ranked],
+        ranked: &[Ranked],
         first: usize,
         as_of: Option<DateTime<Utc>>,
     ) -> Result<Vec<Hit>> {
-        let (mut hits, mut seen) = (Vec::new(), 0);
-        while hits.len() < first && !ranked.is_empty() {
-            let next;
-            (next, ranked) = ranked.split_at((first - hits.len()).max(seen / 2).min(ranked.len()));
-            seen += next.len();
-            let allowed: Vec<Allowed> = next.iter().map(|ranked| ranked.allowed).collect();
+        let (mut filling, mut hits) = (Filling::new(ranked), Vec::new());
+        while let Some(next) = filling.next(first.saturating_sub(hits.len())) {
+            let allowed: Vec<Allowed> = next
+                .iter()
+                .map(|ranked| Allowed(ranked.item.id, ranked.item.token))
+                .collect();
             let shown = match as_of {
                 Some(time) => {
                     let ids: Vec<_> = allowed.iter().map(|key| key.0).collect();

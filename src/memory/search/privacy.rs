@@ -1,11 +1,15 @@
 //! What becomes of the personal data in a query.
 
+use crate::blocking::offload_if_large;
 use crate::error::Result;
 use crate::memory::prints::Prints;
 use crate::pii::{Action, Categories, FreeText};
+use crate::rank::Question;
 use crate::request::Snapshot;
 use crate::tenant::Tx;
 use crate::text;
+use chrono::DateTime;
+use chrono_tz::Tz;
 
 fn as_content(query: &str) -> FreeText {
     FreeText {
@@ -32,20 +36,24 @@ pub(super) async fn for_embedder(snapshot: &Snapshot, query: &str) -> Result<Str
     Ok(text.content)
 }
 
-/// The terms to look up: the fingerprint of each value that has one, and the other words.
-pub(super) async fn terms(tx: &Tx, query: &str) -> Result<Vec<String>> {
+/// The query by its words: the fingerprint of each value that has one, and the rest as they are.
+pub(super) async fn question(tx: &Tx, query: &str, now: DateTime<Tz>) -> Result<Question> {
     let (settings, mut text) = (tx.settings().await?, as_content(query));
-    let mut terms = Vec::new();
+    let mut prints = Vec::new();
     if !text
         .redact(settings.pii_policy.set_to(Action::Fingerprint))?
         .is_empty()
     {
-        terms =
+        prints =
             Prints::new(&tx.fingerprinter().await?, &settings.pii_policy).of(&as_content(query));
     }
-    terms.extend(text::query_terms(&text.content, settings.language));
-    terms.truncate(text::MAX_QUERY_TERMS);
-    Ok(terms)
+    let mut question = offload_if_large(query.len(), move || {
+        Question::read(&text.content, settings.language, now)
+    })
+    .await?;
+    question.terms.splice(..0, prints);
+    question.terms.truncate(text::MAX_QUERY_TERMS);
+    Ok(question)
 }
 
 /// The categories of the values in a query that the org keeps no trace of.

@@ -4,11 +4,12 @@ use chrono::Utc;
 
 use super::Fingerprints;
 use crate::embed::Embedding;
+use crate::memory::conflicts::Statement;
 use crate::memory::conflicts::Written;
 use crate::memory::row::Stored;
 use crate::memory::{Memory, Status};
+use crate::rank::Outline;
 use crate::tenant::Fingerprinter;
-use crate::text::Terms;
 
 /// A memory or a past revision as it is to be stored, with all that makes it findable.
 pub(crate) struct Entry {
@@ -22,8 +23,18 @@ pub(crate) struct Entry {
     pub reindex: Reindex,
     /// The caller's own, or else the pipeline's. Without one, a stored vector is kept.
     pub vector: Option<Embedding>,
+    /// The vectors of a long text's further passages, if the pipeline made `vector` from its first.
+    pub passages: Vec<Embedding>,
     /// Found by the pipeline. Without them, stored terms are kept.
     pub terms: Option<Terms>,
+}
+
+/// What a text is found by.
+#[derive(Clone, Default)]
+pub(crate) struct Terms {
+    pub outline: Outline,
+    /// Set if it is a statement, which another could disagree with.
+    pub statement: Option<Statement>,
 }
 
 /// Where an entry goes.
@@ -55,6 +66,7 @@ impl Entry {
             fingerprints: Fingerprints::default(),
             reindex: Reindex::All,
             vector: None,
+            passages: Vec::new(),
             terms: None,
         }
     }
@@ -128,6 +140,7 @@ impl Entry {
         Some(Written {
             memory: &self.memory,
             vector: self.vector.as_ref()?,
+            statement: self.terms.as_ref()?.statement.as_ref()?,
             said_since,
         })
     }

@@ -13,6 +13,7 @@ use sea_orm::sea_query::{LockBehavior, LockType};
 use sea_orm::{QueryOrder, QuerySelect};
 use uuid::Uuid;
 
+use super::entry::Terms;
 use super::fence::Fence;
 use super::{Entry, Reindex, store};
 use crate::audit;
@@ -20,12 +21,15 @@ use crate::blocking::offload_if_large;
 use crate::embed::EmbedError;
 use crate::entity::memory;
 use crate::error::{Code, Error, Result};
+use crate::memory::Memory;
 use crate::memory::conflicts;
+use crate::memory::conflicts::Statement;
 use crate::memory::prints::{self, Prints};
 use crate::memory::read::history;
 use crate::memory::row::{Row, Stored, with_ids};
 use crate::pii::Action;
 use crate::pii::{Admitted, FreeText};
+use crate::rank::Outline;
 use crate::request::Caller;
 use crate::tenant::{OrgSettings, Tx, WriteTx};
 use crate::text::{self, Language};
@@ -184,13 +188,12 @@ async fn find_terms(mut entries: Vec<Entry>, language: Language) -> Result<Vec<E
         for entry in &mut entries {
             let is_due = entry.is_findable() && entry.reindex != Reindex::Nothing;
             entry.terms = is_due.then(|| {
-                let mut terms = text::terms(&entry.memory.text.content, language);
-                terms.counts.extend(
-                    BTreeSet::from_iter(prints::terms(&entry.memory.prints))
-                        .into_iter()
-                        .map(|print| (print.clone(), 1)),
-                );
-                terms
+                let Memory { text, prints, .. } = &entry.memory;
+                let prints = BTreeSet::from_iter(prints::terms(prints).cloned());
+                Terms {
+                    outline: Outline::of(&text.content, language, prints),
+                    statement: Statement::read(&text.content, language),
+                }
             });
         }
         entries
@@ -208,23 +211,34 @@ async fn embed<W: Write>(caller: &Caller, entries: &mut [Entry]) -> Result<()> {
             .iter()
             .map(|entry| entry.memory.text.content.clone()),
     );
+    let bytes = texts.iter().map(String::len).sum();
+    let split = move || {
+        Vec::from_iter(
+            texts
+                .iter()
+                .map(|text| Vec::from_iter(text::passages(text).into_iter().map(String::from))),
+        )
+    };
+    let passages = offload_if_large(bytes, split).await?;
     let embedder = &caller.services.embedder;
-    let vectors = embedder
-        .embed_accepted(caller.tenant.org_id(), texts)
-        .await?;
-    for (entry, vector) in lacking.into_iter().zip(vectors) {
-        if vector.is_none() && W::MAY_BE_REFUSED {
+    let mut vectors = embedder
+        .embed_accepted(caller.tenant.org_id(), passages.concat())
+        .await?
+        .into_iter();
+    for (entry, passages) in lacking.into_iter().zip(passages) {
+        let mut own = Vec::from_iter(vectors.by_ref().take(passages.len()).flatten()).into_iter();
+        (entry.vector, entry.passages) = (own.next(), own.collect());
+        if entry.vector.is_none() && W::MAY_BE_REFUSED {
             return Err(Error {
                 item: entry.item,
                 ..Code::BadInput.error(format!("content: {}", EmbedError::Refused))
             });
         }
-        entry.reindex = if vector.is_some() {
+        entry.reindex = if entry.vector.is_some() {
             entry.reindex
         } else {
             Reindex::Terms
         };
-        entry.vector = vector;
     }
     Ok(())
 }

@@ -2,17 +2,16 @@
 //!
 //! Rows travel as JSON objects by column name, and their vectors beside them in one array.
 
-use sea_orm::{ColumnTrait, QueryFilter};
+use super::entry::Terms;
+use crate::memory::row::INDEXED;
+
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::{Entry, Target};
-use crate::embed::Embedding;
-use crate::entity::memory_term;
 use crate::error::Result;
 use crate::memory::row::{self, COLUMNS, REVISED, Row, Stored, object};
 use crate::tenant::{Sql, WriteTx};
-use crate::text::Terms;
 
 type Values = Map<String, Value>;
 
@@ -34,10 +33,22 @@ pub(super) async fn save(tx: &WriteTx, entries: &[Entry]) -> Result<Vec<Row>> {
     insert(tx, "memory_revisions", past, "").await?;
     saved.extend(update_memories(tx, changed).await?);
     update_revisions(tx, changed_past).await?;
-    insert_terms(tx, entries).await?;
+
     Ok(saved)
 }
 
+/// The columns of `memories` that [`terms`] fills.
+const TERMS: [&str; 5] = [
+    "term_count",
+    "terms",
+    "frequencies",
+    "claim",
+    "claim_reversed",
+];
+/// An entry's first vector and its further ones, which `p` says where to find.
+const FIRST: &str = "CASE WHEN p.first <= p.last THEN ($vectors)[p.first]::halfvec END";
+const FURTHER: &str =
+    "CASE WHEN p.first < p.last THEN ($vectors)[p.first + 1 : p.last]::halfvec[] END";
 /// The columns that the database's clock fills.
 const CLOCKED: &[&str] = &["created_at", "updated_at"];
 
@@ -46,37 +57,44 @@ fn without(mut values: Values, columns: &[&str]) -> Values {
     values
 }
 
-/// The terms that an entry is found by. `None` leaves the stored ones.
-fn terms(entry: &Entry) -> Option<(u32, Vec<&str>, Vec<u16>)> {
-    if !entry.is_findable() {
-        return Some(Default::default());
+/// The columns that an entry is found by, beside its vectors. `None` leaves the stored ones.
+fn terms(entry: &Entry) -> Option<Values> {
+    let none = Terms::default();
+    let Terms { outline, statement } = if entry.is_findable() {
+        entry.terms.as_ref()?
+    } else {
+        &none
+    };
+    let mut values = object(
+        json!({"term_count": outline.length, "terms": outline.terms, "frequencies": outline.frequencies}),
+    );
+    if !entry.is_past() {
+        let claims = statement.as_ref().map(|statement| {
+            statement
+                .claims(&entry.memory)
+                .map(|claim| format!("\\x{}", hex::encode(claim)))
+        });
+        let [claim, reversed] = claims.map_or_else(Default::default, |claims| claims.map(Some));
+        values.extend(object(json!({"claim": claim, "claim_reversed": reversed})));
     }
-    let Terms { length, counts } = entry.terms.as_ref()?;
-    let (terms, frequencies) = counts
-        .iter()
-        .map(|(term, count)| (term.as_str(), *count))
-        .unzip();
-    Some((*length, terms, frequencies))
+    Some(values)
 }
 
 fn memory_row(entry: &Entry) -> Values {
     let mut values = row::values(&entry.memory);
     values.extend(entry.fingerprints.or_empty().values());
-    values.insert(
-        "term_count".into(),
-        terms(entry).unwrap_or_default().0.into(),
-    );
+    values.extend(terms(entry).unwrap_or_default());
     values
 }
 
 fn revision_row(entry: &Entry) -> Values {
-    let (memory, (length, terms, frequencies)) = (&entry.memory, terms(entry).unwrap_or_default());
+    let memory = &entry.memory;
     let mut values = row::values(memory);
     values.retain(|column, _| REVISED.contains(&column.as_str()));
     values.extend(object(json!({
-        "memory_id": memory.id, "valid_from": memory.updated_at, "valid_until": memory.superseded_at,
-        "term_count": length, "terms": terms, "frequencies": frequencies,
+    "memory_id": memory.id, "valid_from": memory.updated_at, "valid_until": memory.superseded_at,
     })));
+    values.extend(terms(entry).unwrap_or_default());
     values
 }
 
@@ -88,17 +106,24 @@ fn patch(old: &Stored, entry: &Entry) -> Values {
     if old.is_pending {
         patch.insert("pending".into(), false.into());
     }
-    if let Some((length, terms, frequencies)) = terms(entry) {
-        patch.insert("term_count".into(), length.into());
-        if old.is_past {
-            patch.extend(object(json!({"terms": terms, "frequencies": frequencies})));
-        }
-    }
+    patch.extend(terms(entry).unwrap_or_default());
     patch
 }
 
-fn vector(entry: &Entry) -> Option<&Embedding> {
-    entry.vector.as_ref().filter(|_| entry.may_have_vector())
+/// Binds how many vectors come before each entry's, and then all the vectors.
+fn bind_vectors<'t>(sql: Sql<'t>, entries: &[&Entry]) -> Sql<'t> {
+    let (mut vectors, mut ends) = (Vec::new(), vec![0]);
+    for entry in entries {
+        vectors.extend(
+            entry
+                .vector
+                .iter()
+                .chain(&entry.passages)
+                .filter(|_| entry.may_have_vector()),
+        );
+        ends.push(vectors.len() as i32);
+    }
+    sql.bind(ends).bind_vectors(vectors.into_iter())
 }
 
 async fn insert(
@@ -113,13 +138,12 @@ async fn insert(
     let columns = Vec::from_iter(first.keys().map(String::as_str)).join(", ");
     let (rows, entries): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
     let insert = tx.sql(format!(
-        "INSERT INTO {table} (org_id, {columns}, embedding)
-         SELECT $1, {columns}, ($vectors)[ordinality]::halfvec
-         FROM jsonb_populate_recordset(NULL::{table}, $2) WITH ORDINALITY {returning}"
+        "INSERT INTO {table} (org_id, {columns}, embedding, passages)
+         SELECT $1, {columns}, {FIRST}, {FURTHER} FROM jsonb_populate_recordset(NULL::{table}, $2) WITH ORDINALITY r,
+             LATERAL (SELECT ($3::int[])[ordinality] + 1, $3[ordinality + 1]) p (first, last)
+         {returning}"
     ));
-    insert
-        .bind(Value::from(rows))
-        .bind_vectors(entries.into_iter().map(vector))
+    bind_vectors(insert.bind(Value::from(rows)), &entries)
         .all()
         .await
 }
@@ -142,17 +166,20 @@ fn update<'t>(
     });
     let (ids, revisions, embedded): (Vec<_>, Vec<_>, Vec<_>) = each.collect();
     let update = tx.sql(format!(
-        "WITH p (memory, number, embedded, patch, vector) AS (
-            SELECT * FROM ROWS FROM (unnest($2), unnest($3), unnest($4), jsonb_array_elements($5), unnest($vectors)))
+        "WITH p AS (
+             SELECT *, ($6::int[])[ordinality] + 1 AS first, $6[ordinality + 1] AS last
+             FROM ROWS FROM (unnest($2), unnest($3), unnest($4), jsonb_array_elements($5))
+                 WITH ORDINALITY p (memory, number, embedded, patch))
          UPDATE {table} t SET ({columns}) = (SELECT {columns} FROM jsonb_populate_record(t, p.patch)),
-            embedding = CASE WHEN p.embedded THEN coalesce(p.vector::halfvec, t.embedding) END {rest}"
+            embedding = CASE WHEN p.embedded THEN coalesce({FIRST}, t.embedding) END,
+             passages = CASE WHEN p.first <= p.last THEN {FURTHER} WHEN p.embedded THEN t.passages END {rest}"
     ));
     let update = update
         .bind(ids)
         .bind(revisions)
         .bind(embedded)
         .bind(Value::from(patches));
-    update.bind_vectors(entries.into_iter().map(vector))
+    bind_vectors(update, &entries)
 }
 
 async fn update_memories(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Result<Vec<Row>> {
@@ -166,22 +193,18 @@ async fn update_memories(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Result
         Vec::from_iter(having.map(|(_, entry)| entry.memory.id))
     };
     keep_revisions(tx, having("revision")).await?;
-    let reindexed = having("term_count");
-    if !reindexed.is_empty() {
-        let postings = memory_term::Column::MemoryId.eq_any(reindexed);
-        tx.delete(memory_term::Entity)
-            .filter(postings)
-            .exec(tx)
-            .await?;
-    }
 
-    let columns = without(without(memory_row(first), CLOCKED), &["id"]);
+    let mut columns = without(without(memory_row(first), CLOCKED), &["id"]);
+    columns.extend(TERMS.map(|column| (column.into(), Value::Null)));
     let columns = Vec::from_iter(columns.keys().map(String::as_str)).join(", ") + ", pending";
+    let stored_terms = TERMS
+        .map(|column| format!("'{column}', t.{column}"))
+        .join(", ");
     let rest = format!(
         ", indexed = t.indexed AND p.embedded,
             updated_at = CASE WHEN p.patch ? 'revision' THEN greatest(now(), t.updated_at) ELSE t.updated_at END
          FROM p WHERE t.org_id = $1 AND t.id = ANY($2) AND t.id = p.memory
-            AND (p.vector IS NOT NULL OR NOT p.embedded OR NOT jsonb_build_object('term_count', t.term_count) @> p.patch)
+            AND (p.first <= p.last OR NOT p.embedded OR p.patch NOT IN ('{{}}', jsonb_build_object({stored_terms})))
          RETURNING {COLUMNS}"
     );
     update(tx, "memories", &columns, &rest, patches).all().await
@@ -202,38 +225,13 @@ async fn update_revisions(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Resul
 /// Copies what these memories say now into their history.
 async fn keep_revisions(tx: &WriteTx, ids: Vec<Uuid>) -> Result<()> {
     if !ids.is_empty() {
-        let columns = REVISED.join(", ") + ", embedding, term_count";
+        let columns = [REVISED, INDEXED].concat().join(", ");
         let insert = tx.sql(format!(
-            "INSERT INTO memory_revisions (org_id, memory_id, valid_from, valid_until, {columns}, terms, frequencies)
-             SELECT $1, id, updated_at, greatest(now(), updated_at), {columns}, t.*
-             FROM memories m, LATERAL (
-                SELECT coalesce(array_agg(term), '{{}}'), coalesce(array_agg(frequency), '{{}}')
-                FROM memory_terms WHERE org_id = $1 AND memory_id = m.id) t
+            "INSERT INTO memory_revisions (org_id, memory_id, valid_from, valid_until, {columns})
+             SELECT $1, id, updated_at, greatest(now(), updated_at), {columns} FROM memories m
              WHERE m.org_id = $1 AND m.id = ANY($2)"
         ));
         insert.bind(ids).execute().await?;
-    }
-    Ok(())
-}
-
-async fn insert_terms(tx: &WriteTx, entries: &[Entry]) -> Result<()> {
-    let postings = |entry: &Entry| {
-        let (memory, (length, terms, frequencies)) = (&entry.memory, terms(entry)?);
-        Some(json!({
-            "id": memory.id, "agent": memory.agent_id, "actor": memory.actor_id,
-            "length": length, "terms": terms, "frequencies": frequencies,
-        }))
-    };
-    let current = entries.iter().filter(|entry| !entry.is_past());
-    let rows: Vec<_> = current.filter_map(postings).collect();
-    if !rows.is_empty() {
-        let insert = tx.sql(
-            "INSERT INTO memory_terms (org_id, agent_id, actor_id, memory_id, term_count, term, frequency)
-             SELECT $1, m.agent, m.actor, m.id, m.length, t.term, t.frequency
-             FROM jsonb_to_recordset($2) m (id uuid, agent uuid, actor text, length integer, terms text[], frequencies integer[]),
-                unnest(m.terms, m.frequencies) t (term, frequency)",
-        );
-        insert.bind(Value::from(rows)).execute().await?;
     }
     Ok(())
 }

@@ -134,9 +134,15 @@ impl Write for Update<'_> {
             return Ok(false);
         }
         self.change.check_against(&current)?;
-        let Entry { vector, terms, .. } = entries.remove(0);
+        let Entry {
+            vector,
+            passages,
+            terms,
+            ..
+        } = entries.remove(0);
         entries.push(Entry {
             vector,
+            passages,
             terms,
             ..self.entry(plan)
         });

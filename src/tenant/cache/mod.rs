@@ -5,7 +5,11 @@
 
 pub(super) mod redis;
 
+use super::{Owner, Partition, Stamp};
+use crate::page::MAX_ITEMS;
 use crate::tenant::SecretKeys;
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -37,8 +41,38 @@ impl<'a> OrgCache<'a> {
         self.key("memory", memory)
     }
 
-    fn hot_key(&self, agent: Uuid) -> String {
-        self.key("hot_memories", agent)
+    /// An end user's id is not for Redis to know.
+    fn hot_key(&self, Partition { agent, owner }: &Partition) -> String {
+        let key = self.key("hot_memories", *agent);
+        match owner {
+            Owner::Everyone => key,
+            Owner::Shared => key + ":shared",
+            Owner::Actor(actor) => format!(
+                "{key}:{}",
+                self.keys.tag(
+                    &[
+                        b"actor",
+                        &self.org.as_bytes()[..],
+                        actor.as_str().as_bytes()
+                    ]
+                    .concat()
+                )
+            ),
+        }
+    }
+
+    /// The member of a sorted set that vouches for the rest: that these were a partition's hottest at this stamp.
+    fn voucher(&self, key: &str, stamp: Stamp, ranks: &[(f64, Uuid)]) -> String {
+        let mut vouched = [
+            key.as_bytes(),
+            &stamp.hash.to_be_bytes(),
+            &stamp.size.to_be_bytes(),
+        ]
+        .concat();
+        for (rank, memory) in ranks {
+            vouched.extend(rank.to_be_bytes().iter().chain(memory.as_bytes()));
+        }
+        self.keys.tag(&vouched)
     }
 
     /// What a body is sealed under, beside the deployment's secret.
@@ -90,21 +124,41 @@ impl<'a> OrgCache<'a> {
         self.send(&commands, REQUEST_PATIENCE).await;
     }
 
-    /// Replaces an agent's hot set.
-    pub async fn store_hot_set(&self, agent: Uuid, ranks: &[(f64, Uuid)]) {
-        let (key, mut commands) = (self.hot_key(agent), ::redis::pipe());
-        commands.atomic().del(&key).ignore();
-        if !ranks.is_empty() {
-            let members: Vec<_> = ranks
-                .iter()
-                .map(|(rank, memory)| (*rank, memory.to_string()))
-                .collect();
-            commands
-                .zadd_multiple(&key, &members)
-                .ignore()
-                .expire(&key, TTL_SECONDS as i64)
-                .ignore();
-        }
+    /// A partition's hottest, with their ranks, if Redis has those of this very stamp.
+    pub async fn hot_set(&self, partition: &Partition, stamp: Stamp) -> Option<Vec<(f64, Uuid)>> {
+        let key = self.hot_key(partition);
+        let (mut members,): (Vec<(String, f64)>,) = self
+            .redis
+            .call(
+                ::redis::pipe().zrevrange_withscores(&key, 0, MAX_ITEMS as isize),
+                REQUEST_PATIENCE,
+            )
+            .await?;
+        let (voucher, _) = members.pop()?;
+        let ranks: Vec<_> = members
+            .into_iter()
+            .map(|(memory, rank)| Some((rank, memory.parse().ok()?)))
+            .collect::<Option<_>>()?;
+        let is_vouched = verify_slices_are_equal(
+            voucher.as_bytes(),
+            self.voucher(&key, stamp, &ranks).as_bytes(),
+        )
+        .is_ok();
+        (is_vouched && !self.keys.is_empty()).then_some(ranks)
+    }
+
+    /// Replaces a partition's hot set.
+    pub async fn store_hot_set(&self, partition: &Partition, stamp: Stamp, ranks: &[(f64, Uuid)]) {
+        let (key, mut commands) = (self.hot_key(partition), ::redis::pipe());
+        let members = ranks
+            .iter()
+            .map(|(rank, memory)| (*rank, memory.to_string()));
+        let members = Vec::from_iter(members.chain([(f64::MIN, self.voucher(&key, stamp, ranks))]));
+        commands
+            .atomic()
+            .del(&key)
+            .zadd_multiple(&key, &members)
+            .expire(&key, TTL_SECONDS as i64);
         self.send(&commands, REQUEST_PATIENCE).await;
     }
 
@@ -152,15 +206,41 @@ impl<'a> OrgCache<'a> {
         }
     }
 
-    /// Removes memories, each given with its agent, if Redis is there.
-    pub async fn evict(&self, memories: &[(Uuid, Uuid)]) {
-        let mut commands = ::redis::pipe();
-        for &(memory, agent) in memories {
-            commands.del(self.body_key(memory)).ignore();
-            commands
-                .zrem(self.hot_key(agent), memory.to_string())
-                .ignore();
+    /// Removes memories, each given with its partition, and the hot sets that could name them, if Redis is there.
+    pub async fn evict(&self, memories: &[(Uuid, Partition)]) {
+        let whole = |(_, partition): &(Uuid, Partition)| Partition {
+            agent: partition.agent,
+            owner: Owner::Everyone,
+        };
+        let partitions = memories
+            .iter()
+            .map(|(_, partition)| partition.clone())
+            .chain(memories.iter().map(whole));
+        self.evict_hot_sets(HashSet::<Partition>::from_iter(partitions))
+            .await;
+        self.delete(
+            memories
+                .iter()
+                .map(|(memory, _)| self.body_key(*memory))
+                .collect(),
+        )
+        .await;
+    }
+
+    pub async fn evict_hot_sets(&self, partitions: impl IntoIterator<Item = Partition>) {
+        self.delete(
+            partitions
+                .into_iter()
+                .map(|partition| self.hot_key(&partition))
+                .collect(),
+        )
+        .await;
+    }
+
+    async fn delete(&self, keys: Vec<String>) {
+        if !keys.is_empty() {
+            self.send(::redis::pipe().del(keys).ignore(), SWEEP_PATIENCE)
+                .await;
         }
-        self.send(&commands, SWEEP_PATIENCE).await;
     }
 }

@@ -14,7 +14,7 @@ pub struct Sql<'t> {
     tx: &'t Tx,
     text: String,
     values: Vec<Value>,
-    vectors: Option<Vec<Option<Vector>>>,
+    vectors: Option<Vec<Vector>>,
 }
 
 impl<'t> Sql<'t> {
@@ -38,11 +38,8 @@ impl<'t> Sql<'t> {
     }
 
     /// Gives `$vectors` its value, a `vector[]`. sea-orm's values have no such array.
-    pub fn bind_vectors<'e>(
-        mut self,
-        vectors: impl Iterator<Item = Option<&'e Embedding>>,
-    ) -> Self {
-        self.vectors = Some(vectors.map(|vector| vector.map(Vector::from)).collect());
+    pub fn bind_vectors<'e>(mut self, vectors: impl Iterator<Item = &'e Embedding>) -> Self {
+        self.vectors = Some(vectors.map(Vector::from).collect());
         self
     }
 
@@ -91,7 +88,8 @@ impl<'t> Sql<'t> {
         Ok(self.tx.execute_query(self.query()?).await?.rows_affected())
     }
 
-    async fn rows(self) -> Result<Vec<QueryResult>> {
+    /// Every row, as it came.
+    pub async fn rows(self) -> Result<Vec<QueryResult>> {
         Ok(self.tx.fetch(self.query()?).await?)
     }
 

@@ -179,7 +179,7 @@ impl Query {
     pub(super) fn new(
         mut text: String,
         values: Vec<Value>,
-        vectors: Option<Vec<Option<Vector>>>,
+        vectors: Option<Vec<Vector>>,
     ) -> Result<Self> {
         let mut arguments = IntoArguments::<Postgres>::into_arguments(SqlxValues(Values(values)));
         if let Some(vectors) = vectors {

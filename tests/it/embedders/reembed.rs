@@ -8,6 +8,7 @@ use crate::support::{App, Options, Value, embedder, json, vector};
 
 async fn refusal_to_start(app: &App, embedder: Embedder) -> String {
     let settings = TenancySettings {
+        search_memory_mb: 0,
         database_url: app.database.gateway_url.clone(),
         pool_size: 1,
         access: Default::default(),

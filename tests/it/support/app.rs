@@ -34,6 +34,7 @@ pub enum Login {
 pub struct Options {
     pub login: Login,
     pub pool_size: Option<usize>,
+    pub search_memory_mb: Option<u32>,
     pub redis_url: Option<String>,
     pub embedder: Option<Embedder>,
     pub analyzer: memward::pii::Analyzer,
@@ -93,6 +94,9 @@ impl App {
                 .parse()
                 .unwrap(),
             access: options.access,
+            search_memory_mb: options
+                .search_memory_mb
+                .unwrap_or(memward::tenant::DEFAULT_SEARCH_MEMORY_MB),
         };
         // The gateway's errors show beside a failing test. Only the first call takes effect.
         let _ = tracing_subscriber::fmt()

@@ -1,9 +1,7 @@
 //! Hours, days and months as a time zone's clocks have them.
 
-use chrono::{
-    DateTime, Datelike, Days, Months, NaiveDate, NaiveTime, SubsecRound, TimeDelta, TimeZone,
-    Timelike, Utc,
-};
+use crate::calendar::start_of_day;
+use chrono::{DateTime, Datelike, Days, Months, NaiveDate, SubsecRound, TimeDelta, Timelike, Utc};
 use chrono_tz::Tz;
 
 /// The length of a bucket.
@@ -45,16 +43,6 @@ pub(super) fn starts(
 fn start_of_hour(zone: Tz, time: DateTime<Utc>) -> DateTime<Utc> {
     let local = time.with_timezone(&zone);
     time.trunc_subsecs(0) - TimeDelta::seconds((local.minute() * 60 + local.second()).into())
-}
-
-/// Some zones skip midnight when their clocks change, and a few have skipped a whole day.
-fn start_of_day(zone: Tz, date: NaiveDate) -> Option<DateTime<Utc>> {
-    let quarters =
-        (0..96).map(|quarter| date.and_time(NaiveTime::MIN) + TimeDelta::minutes(15 * quarter));
-    quarters
-        .filter_map(|local| zone.from_local_datetime(&local).earliest())
-        .map(|start| start.to_utc())
-        .next()
 }
 
 #[cfg(test)]

@@ -5,11 +5,11 @@ mod buckets;
 use std::collections::HashMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use chrono_tz::Tz;
 use uuid::Uuid;
 
 use super::filter::Filter;
 use crate::agents;
+use crate::calendar;
 use crate::error::{Code, Result};
 use crate::memory::{Category, Reader, Status};
 use crate::pii::{self, FreeText, Guarded, Screened, Verdict};
@@ -217,9 +217,7 @@ impl Stats {
 
     /// The start and count of every bucket from the first to the last, empty ones included.
     pub async fn series(&self, series: Series) -> Result<Vec<(DateTime<Utc>, i64)>> {
-        let zone: Tz = series.zone.parse().map_err(|_| {
-            Code::BadInput.error("timeZone: not an IANA name such as Europe/Lisbon or UTC")
-        })?;
+        let zone = calendar::zone(&series.zone)?;
         if series
             .from
             .zip(series.to)

@@ -1,7 +1,10 @@
 //! The rows that are next to be checked.
 
+use crate::memory::row::with_ids;
+use crate::text;
 use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, QueryFilter, QueryOrder, QuerySelect};
+use std::collections::HashSet;
 use uuid::Uuid;
 
 use crate::entity::memory::{self, Column};
@@ -23,6 +26,24 @@ pub(super) async fn pending(tx: &Tx, limit: usize) -> Result<Vec<Stored>> {
     ));
     let rows: Vec<Row> = select.bind(limit as i64).all().await?;
     rows.into_iter().map(Stored::current).collect()
+}
+
+/// Those of these memories that are long, and have one vector which no caller gave.
+pub(super) async fn lacking_passages(tx: &Tx, rows: &[Stored]) -> Result<HashSet<Uuid>> {
+    let long = rows
+        .iter()
+        .filter(|row| !row.is_past && text::is_long(&row.memory.text.content));
+    let select = with_ids(tx, Vec::from_iter(long.map(|row| row.memory.id)))
+        .filter(Column::Passages.is_null())
+        .filter(Column::VectorPrint.eq(0));
+    Ok(select
+        .select_only()
+        .column(Column::Id)
+        .into_tuple::<Uuid>()
+        .all(tx)
+        .await?
+        .into_iter()
+        .collect())
 }
 
 /// The next rows of a rescan, in order. Pending and quarantined memories get their check elsewhere.

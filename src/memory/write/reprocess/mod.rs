@@ -10,6 +10,7 @@ mod lease;
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use uuid::Uuid;
 
 use serde_json::json;
 
@@ -20,12 +21,14 @@ use super::{Entry, pipeline};
 use crate::audit;
 use crate::error::{Code, Error, Result};
 use crate::memory::row::{Row, Stored};
+use crate::memory::write::Reindex;
 use crate::memory::write::Write;
 use crate::request::Caller;
 use crate::tenant::{OrgSettings, Tx, WriteTx};
 
 const PENDING_BATCH: usize = 32;
 const RESCAN_BATCH: usize = 128;
+const RESCAN_BYTES: usize = 128 << 10;
 
 /// Does one batch for the caller's org, and says whether it got anywhere.
 pub async fn batch(caller: &Caller, tx: WriteTx) -> Result<bool> {
@@ -78,10 +81,14 @@ struct Reprocess<'a> {
 
 struct Plan {
     rows: Vec<Stored>,
+    /// The memories among them that are to get a vector for each passage.
+    unsplit: HashSet<Uuid>,
     /// The rescan's rows among them, in order.
     scanned: Vec<RescanPosition>,
     /// The rows that needed a change and could not get it.
     left: HashSet<RescanPosition>,
+    /// No rows follow the rescan's.
+    is_last: bool,
     has_changes: bool,
     has_lease: bool,
     /// The embedder's failure, if it failed.
@@ -107,12 +114,31 @@ impl Write for Reprocess<'_> {
             Some(after) => due::following(tx, after, self.size(RESCAN_BATCH)).await?,
             None => Vec::new(),
         };
+        // A long memory takes as long to embed as many short ones, and the batch must end within its lease.
+        let mut bytes = 0;
+        let is_cut = |row: &Stored| {
+            bytes += row.memory.text.content.len();
+            bytes > self.size(RESCAN_BYTES)
+        };
+        let last = rows
+            .iter()
+            .position(is_cut)
+            .filter(|_| self.lease.rescan.reindex);
+        let is_last = last.is_none() && rows.len() < self.size(RESCAN_BATCH);
+        rows.truncate(last.map_or(usize::MAX, |last| last + 1));
         let scanned = rows.iter().map(Stored::key).collect();
+        let unsplit = if self.lease.rescan.reindex {
+            due::lacking_passages(tx, &rows).await?
+        } else {
+            HashSet::new()
+        };
         rows.extend(due::pending(tx, self.size(PENDING_BATCH)).await?);
         Ok(Plan {
             rows,
+            unsplit,
             scanned,
             left: HashSet::new(),
+            is_last,
             has_changes: false,
             has_lease: false,
             embedded: Ok(()),
@@ -125,7 +151,14 @@ impl Write for Reprocess<'_> {
         settings: &Arc<OrgSettings>,
     ) -> Result<Vec<Entry>> {
         let rows = std::mem::take(&mut plan.rows);
-        examine(self.caller, settings.clone(), self.lease.rescan, rows).await
+        let mut entries = examine(self.caller, settings.clone(), self.lease.rescan, rows).await?;
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| !entry.is_past() && plan.unsplit.contains(&entry.memory.id))
+        {
+            entry.reindex = Reindex::All;
+        }
+        Ok(entries)
     }
 
     /// What was caught is quarantined even while the embedder is down.
@@ -177,9 +210,7 @@ impl Write for Reprocess<'_> {
             .iter()
             .take_while(|key| !plan.left.contains(key))
             .count();
-        let is_finished = self.lease.after.is_some()
-            && done == plan.scanned.len()
-            && done < self.size(RESCAN_BATCH);
+        let is_finished = self.lease.after.is_some() && done == plan.scanned.len() && plan.is_last;
         if is_finished {
             lease::finish_rescan(tx).await?;
         } else if let Some(last) = plan.scanned[..done].last() {
