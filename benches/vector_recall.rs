@@ -17,7 +17,7 @@ use support::{
     median_ms,
 };
 
-const SIZES: [usize; 4] = [30, 1_000, 10_000, 100_000];
+const SIZES: [usize; 4] = [30, 500, 10_000, 100_000];
 const QUERIES: usize = 100;
 const SESSION_TURNS: usize = 25;
 

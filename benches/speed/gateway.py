@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -60,6 +61,11 @@ class Caller:
             )
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 def request(query: str, **variables: Any) -> bytes:
     return json.dumps({"query": query, "variables": variables}).encode()
 
@@ -92,6 +98,21 @@ class Gateway:
         while self.sql("SELECT 1 FROM due_work() WHERE job <> 'outbox' LIMIT 1"):
             time.sleep(0.2)
         self.sql("VACUUM ANALYZE")
+
+    @contextlib.contextmanager
+    def another(self, **settings: str) -> Iterator[str]:
+        """The URL of a second gateway on the same stores, with these settings."""
+        secrets, port = json.loads((self.folder / "dev-secrets.json").read_text()), free_port()
+        env = {
+            **os.environ,
+            "MEMWARD_DATABASE_URL": self.dev["databaseUrl"],
+            "MEMWARD_REDIS_URL": self.dev["redisUrl"],
+            "MEMWARD_SECRET_KEYS": secrets["secretKey"],
+            **settings,
+        }
+        command = [str(self.binary), "serve", "--listen", f"127.0.0.1:{port}"]
+        with running(command, f":{port}", env=env):
+            yield f"http://127.0.0.1:{port}/graphql"
 
     def resident_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()

@@ -1,17 +1,15 @@
 """A page of memories: memward, PostGraphile and the bare SQL; and hydration with and without Redis."""
 
-import json
 import os
 import re
 import shutil
 import socket
 import statistics
 import subprocess
-import time
 from pathlib import Path
 
 from corpus import CACHE, Conversation
-from gateway import Caller, Gateway, request, running
+from gateway import Caller, Gateway, free_port, request, running
 from load import rate
 
 PAGE = "query($a: ID!) { memories(agentId: $a, first: 20) { nodes { id content tags metadata agent { id name } } } }"
@@ -26,11 +24,6 @@ SELECT m.id, m.content, m.tags, m.metadata, a.id, a.name FROM memories m JOIN ag
 COMMIT;
 """
 ROUNDS, SECONDS = 3, 5
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def against_peers(gateway: Gateway, conversation: Conversation, peers: Path) -> dict[str, float]:
@@ -102,27 +95,14 @@ def hydration(gateway: Gateway, conversation: Conversation) -> dict[str, float]:
         )
         + "}"
     )
-    port = free_port()
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        env = {
-            **os.environ,
-            "MEMWARD_DATABASE_URL": gateway.dev["databaseUrl"],
-            "MEMWARD_REDIS_URL": f"redis://127.0.0.1:{silent.getsockname()[1]}",
-            "MEMWARD_SECRET_KEYS": json.loads((gateway.folder / "dev-secrets.json").read_text())[
-                "secretKey"
-            ],
-            "MEMWARD_LOG": "warn",
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        gateway.another(MEMWARD_REDIS_URL=f"redis://127.0.0.1:{silent.getsockname()[1]}") as url,
+    ):
+        without = Caller(url, org.key)
+        if org.timed(body)[0] != without.timed(body)[0]:
+            raise RuntimeError("the answers differ without Redis")
+        return {
+            "with Redis": rate(org, body, SECONDS),
+            "without Redis": rate(without, body, SECONDS),
         }
-        with running(
-            [str(gateway.binary), "serve", "--listen", f"127.0.0.1:{port}"],
-            "cannot reach Redis",
-            env=env,
-        ):
-            time.sleep(1)
-            without = Caller(f"http://127.0.0.1:{port}/graphql", org.key)
-            if org.timed(body)[0] != without.timed(body)[0]:
-                raise RuntimeError("the answers differ without Redis")
-            return {
-                "with Redis": rate(org, body, SECONDS),
-                "without Redis": rate(without, body, SECONDS),
-            }

@@ -4,10 +4,12 @@ import json
 import os
 import statistics
 import time
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 from corpus import Conversation, Model
-from gateway import Gateway, request
+from gateway import Caller, Gateway, request
 
 SEARCH = "query($i: SearchInput!) { search(input: $i) { score memory { content metadata } } }"
 QUESTIONS = 60
@@ -47,6 +49,45 @@ def open_mem0(gateway: Gateway, model: Model) -> Any:
     return peer
 
 
+@dataclass
+class Memward:
+    """One conversation's agent. Without a model, the gateway embeds."""
+
+    caller: Caller
+    agent: str
+    model: Model | None
+
+    def vector(self, text: str) -> dict[str, list[float]]:
+        return {"embedding": self.model.vector(text)} if self.model else {}
+
+    def search(self, question: str) -> tuple[list[str], float]:
+        """The turns found, and the milliseconds that it took."""
+        asked = {"agentId": self.agent, "query": question, **self.vector(question)}
+        data, took = self.caller.timed(request(SEARCH, i=asked))
+        return [hit["memory"]["metadata"]["turn"] for hit in data["search"]], took
+
+    def write(self, text: str) -> None:
+        turn = {"content": text, "sessionId": "later", "metadata": {"turn": ""}}
+        self.caller.store(self.agent, [turn | self.vector(text)])
+
+
+@dataclass
+class Mem0:
+    """The same for mem0."""
+
+    peer: Any
+    user: str
+
+    def search(self, question: str) -> tuple[list[str], float]:
+        started = time.perf_counter()
+        hits = self.peer.search(question, filters={"user_id": self.user}, top_k=10)["results"]
+        took = (time.perf_counter() - started) * 1000
+        return [hit["metadata"]["turn"] for hit in hits], took
+
+    def write(self, text: str) -> None:
+        self.peer.add(text, user_id=self.user, metadata={"turn": ""}, infer=False)
+
+
 def against_mem0(
     gateway: Gateway, conversations: list[Conversation], model: Model
 ) -> dict[str, float]:
@@ -67,39 +108,35 @@ def against_mem0(
         adding += time.perf_counter() - started
     gateway.settle()
 
-    millis: dict[str, list[float]] = {
-        "memward": [],
-        "memward built-in": [],
-        "mem0": [],
-        "onnxruntime": [],
-    }
-    recall: dict[str, list[float]] = {"memward": [], "memward built-in": [], "mem0": []}
-    for each in conversations:
-        agent = org.ask("query($n: String) { agent(name: $n) { id } }", n=each.name)["agent"]["id"]
-        questions = each.questions[:QUESTIONS]
-        millis["onnxruntime"] += [model.timed(question) for question, _ in questions]
-        for side in recall:
-            # The first pass fills caches, and lets mem0's entities get their vectors.
-            for is_counted in (False, True):
-                for question, evidence in questions:
-                    if side == "mem0":
-                        started = time.perf_counter()
-                        hits = peer.search(question, filters={"user_id": each.name}, top_k=10)[
-                            "results"
-                        ]
-                        took = (time.perf_counter() - started) * 1000
-                    else:
-                        given = {"embedding": model.vector(question)} if side == "memward" else {}
-                        data, took = org.timed(
-                            request(SEARCH, i={"agentId": agent, "query": question, **given})
-                        )
-                        hits = [hit["memory"] for hit in data["search"]]
-                    if is_counted:
-                        millis[side].append(took)
-                        recall[side].append(
-                            len(evidence & {hit["metadata"]["turn"] for hit in hits})
-                            / len(evidence)
-                        )
+    millis: dict[str, list[float]] = defaultdict(list)
+    recall: dict[str, list[float]] = defaultdict(list)
+    # With no budget for working sets, every search loads its own.
+    with gateway.another(MEMWARD_SEARCH_MEMORY_MB="0") as url:
+        for each in conversations:
+            named = org.ask("query($n: String) { agent(name: $n) { id } }", n=each.name)
+            agent, questions = named["agent"]["id"], each.questions[:QUESTIONS]
+            millis["onnxruntime"] += [model.timed(question) for question, _ in questions]
+            warm, theirs = Memward(org, agent, model), Mem0(peer, each.name)
+            sides: dict[str, Memward | Mem0] = {
+                "memward": warm,
+                "memward built-in": Memward(org, agent, None),
+                "memward cold": Memward(Caller(url, org.key), agent, model),
+                "mem0": theirs,
+                "memward after a write": warm,
+                "mem0 after a write": theirs,
+            }
+            pages = {}
+            for name, side in sides.items():
+                # The first pass fills caches, and lets mem0's entities get their vectors.
+                pages[name] = [side.search(question)[0] for question, _ in questions]
+                for number, (question, evidence) in enumerate(questions):
+                    if name.endswith("write"):
+                        side.write(f"Someone: let me think about point {number} for a moment")
+                    hits, took = side.search(question)
+                    millis[name].append(took)
+                    recall[name].append(len(evidence & set(hits)) / len(evidence))
+            if pages["memward"] != pages["memward cold"]:
+                raise RuntimeError("a cold search has other answers than a warm one")
     return {
         "import a second, memward": turns / importing,
         "import a second, mem0": turns / adding,

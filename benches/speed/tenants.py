@@ -22,7 +22,10 @@ DASHBOARD = """{
   tagged: stats(filter: {tags: ["session-1"]}) { memoryCount }
   latest: memories { nodes { content agent { name } } } }"""
 WRITE = "mutation($i: [RememberInput!]!) { rememberMany(inputs: $i) { memory { id } } }"
-COPIED = "session_id, observed_at, created_at, updated_at, hot_rank, term_count, embedding, content, tags, metadata"
+COPIED = "session_id, observed_at, created_at, updated_at, hot_rank, term_count, terms, frequencies, embedding, content, tags, metadata"
+TALLY = """INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp)
+    SELECT org_id, agent_id, actor_id, count(*), count(*), sum(term_count), bit_xor(token_hash(cache_token)) FROM memories"""
+"""What the triggers would have added for rows that were copied with them off."""
 
 
 @dataclass
@@ -65,9 +68,7 @@ def growth(gateway: Gateway, tenant: Tenant) -> dict[str, float]:
                 INSERT INTO agents (org_id, id, name) SELECT org_id, '{tenant.agent}', 'copy' FROM copies;
                 INSERT INTO memories (org_id, id, agent_id, {COPIED})
                     SELECT c.org_id, t.id, t.agent_id, {COPIED} FROM copies c, LATERAL (SELECT * FROM memories t WHERE {own} OFFSET 0) t;
-                INSERT INTO memory_terms (org_id, agent_id, memory_id, term_count, frequency, term)
-                    SELECT c.org_id, agent_id, memory_id, term_count, frequency, term
-                    FROM copies c, LATERAL (SELECT * FROM memory_terms t WHERE {own} ORDER BY agent_id, term, memory_id) t""")
+                {TALLY} WHERE org_id IN (TABLE copies) GROUP BY 1, 2, 3""")
         gateway.settle()
         gateway.sql("CHECKPOINT")
         pages, results[f"list ms at {size}"] = tenant.measure([tenant.page] * 100)
@@ -83,7 +84,8 @@ def neighbours(gateway: Gateway, quiet: Tenant, loud: Tenant, texts: list[str]) 
     archive = loud.caller.agent("archive")
     gateway.sql(f"""SET session_replication_role = replica;
         INSERT INTO memories (org_id, agent_id, {COPIED})
-        SELECT org_id, '{archive}', {COPIED} FROM memories, generate_series(1, 99) WHERE org_id = '{loud.caller.org}'""")
+        SELECT org_id, '{archive}', {COPIED} FROM memories, generate_series(1, 99) WHERE org_id = '{loud.caller.org}';
+        {TALLY} WHERE agent_id = '{archive}' GROUP BY 1, 2, 3""")
     gateway.settle()
     results = {
         "dashboard ms": statistics.median(
@@ -120,16 +122,11 @@ def erasure(gateway: Gateway, quiet: Tenant, source: Tenant) -> dict[str, float]
     org = gateway.org("erased")
     own = f"t.org_id = '{source.caller.org}'"
     for number in range(10):
-        into = f"'{org.org}', '{org.agent(str(number))}', 'leaver'"
-        copy = f"md5({number} || ' ' || n || t.{{}})::uuid"
+        agent = org.agent(str(number))
         gateway.sql(f"""SET session_replication_role = replica; SET synchronous_commit = off;
-            INSERT INTO memories (org_id, agent_id, actor_id, id, {COPIED})
-                SELECT {into}, {copy.format("id")}, {COPIED} FROM generate_series(1, 10) n, memories t WHERE {own};
-            INSERT INTO memory_terms (org_id, agent_id, actor_id, memory_id, term_count, frequency, term)
-                SELECT {into}, {copy.format("memory_id")}, term_count, frequency, term
-                FROM generate_series(1, 10) n, memory_terms t WHERE {own};
-            INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms)
-                SELECT {into}, 10000, 10000, 10 * sum(term_count) FROM memories t WHERE {own}""")
+            INSERT INTO memories (org_id, agent_id, actor_id, {COPIED})
+                SELECT '{org.org}', '{agent}', 'leaver', {COPIED} FROM generate_series(1, 10), memories t WHERE {own};
+            {TALLY} WHERE agent_id = '{agent}' GROUP BY 1, 2, 3""")
     gateway.settle()
     before = [quiet.caller.timed(quiet.page)[1] for _ in range(500)]
     erase = request('mutation { eraseActor(actorId: "leaver") { id } }')

@@ -290,3 +290,27 @@ async fn pages_are_full_and_visit_each_conflict_once() {
         before = found["pageInfo"]["startCursor"].clone();
     }
 }
+
+#[tokio::test]
+async fn a_move_is_a_conflict_and_another_invoice_is_none() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    for (first, second, is_conflict) in [
+        (
+            "Invoice INV-1001 was paid",
+            "Invoice INV-1002 was paid",
+            false,
+        ),
+        ("Lives in Lisbon", "Moved to Porto", true),
+        ("I live in Lisbon", "I just moved to Porto!", true),
+    ] {
+        let agent = org.create_agent(first).await;
+        org.remember(&agent, first).await;
+        let found = disputed(&org, &agent, json!({"content": second})).await;
+        assert_eq!(
+            found,
+            Vec::from_iter(is_conflict.then_some(first)),
+            "{second}"
+        );
+    }
+}

@@ -60,27 +60,23 @@ async fn every_caller_gets_a_full_page_whatever_state_redis_is_in() {
         )
     );
 
+    // Damage to a sorted set is noticed, and mended.
     let (mut redis, key) = (
         app.redis().await,
-        format!("{{{}}}:hot_memories:{agent}", org.org),
+        format!("{{{}}}:hot_memories:{agent}:all", org.org),
     );
-    assert_eq!(
-        redis.zcard::<_, usize>(&key).await.unwrap(),
-        50,
-        "a bound caller leaves the mirror alone"
-    );
-    redis
-        .zadd::<_, _, _, ()>(&key, "planted", 1e9)
-        .await
-        .unwrap();
+    let members: Vec<String> = redis.zrange(&key, 0, -1).await.unwrap();
+    assert_eq!(members.len(), 75 + 1);
+    for (member, rank) in [("planted", 1e9), (&members[1], 1e9), (&members[75], 0.0)] {
+        redis.zadd::<_, _, _, ()>(&key, member, rank).await.unwrap();
+        assert_eq!(org.hot(&agent, 60).await, whole);
+        assert_eq!(
+            redis.zrange::<_, Vec<String>>(&key, 0, -1).await.unwrap(),
+            members
+        );
+    }
+    redis.zrem::<_, _, ()>(&key, &members[75]).await.unwrap();
     assert_eq!(org.hot(&agent, 60).await, whole);
-    redis.del::<_, ()>(&key).await.unwrap();
-    app.catch_up().await;
-    assert_eq!(
-        redis.zcard::<_, usize>(&key).await.unwrap(),
-        50,
-        "the outbox repairs the mirror"
-    );
 
     // A Redis that accepts connections and never answers.
     let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -104,4 +100,23 @@ async fn every_caller_gets_a_full_page_whatever_state_redis_is_in() {
             .status,
         200
     );
+}
+
+#[tokio::test]
+async fn the_order_comes_from_redis_only_while_its_stamp_is_current() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    org.remember(&agent, "older").await;
+    org.remember(&agent, "newer").await;
+    assert_eq!(org.hot(&agent, 10).await, ["newer", "older"]);
+
+    // With the triggers off no stamp moves, so only an order that Postgres gave would change.
+    app.sql(
+        "SET LOCAL session_replication_role = replica; UPDATE memories SET hot_rank = -hot_rank",
+    )
+    .await;
+    assert_eq!(org.hot(&agent, 10).await, ["newer", "older"]);
+    app.sql("UPDATE memories SET helpful_votes = 50 WHERE content = 'older'")
+        .await;
+    assert_eq!(org.hot(&agent, 10).await, ["older", "newer"]);
 }

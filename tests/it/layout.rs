@@ -134,7 +134,6 @@ fn resolvers_name_nothing_that_reaches_data() {
 
 #[test]
 fn planner_hints_are_written_in_one_place() {
-    let hints =
-        files_with(r"OFFSET 0|> '-infinity'|revision > 0|id \+ 0|xid > '0'|term_count <= 16");
+    let hints = files_with(r"OFFSET 0|> '-infinity'|revision > 0|id \+ 0|xid > '0'");
     assert_eq!(Vec::from_iter(hints), ["entity/hint.rs"]);
 }

@@ -52,8 +52,7 @@ const NEIGHBOURS: &str = "SET LOCAL app.writer = 'gateway';
     INSERT INTO agents (org_id, id, name) SELECT org_id, gen_random_uuid(), 'a' || n FROM orgs, generate_series(1, 2) n;
     INSERT INTO memories (org_id, agent_id, actor_id, content, term_count)
         SELECT org_id, id, nullif('user ' || n % 4, 'user 0'), 'note ' || n, 2 FROM agents, generate_series(1, 20) n;
-    INSERT INTO memory_terms (org_id, agent_id, actor_id, memory_id, term_count, frequency, term)
-        SELECT org_id, agent_id, actor_id, id, 2, 1, unnest(string_to_array(content, ' ')) FROM memories;
+    UPDATE memories SET claim = uuid_send(id), claim_reversed = uuid_send(id), category = 'factual';
     INSERT INTO escalations (org_id, id, agent_id, incoming_id, existing_id, similarity)
         SELECT org_id, gen_random_uuid(), agent_id, ids[n], ids[n + 1], 1 FROM generate_series(1, 9) n,
             (SELECT org_id, agent_id, array_agg(id) AS ids FROM memories GROUP BY 1, 2) each;
@@ -89,7 +88,7 @@ async fn each_hint_opens_the_index_that_it_names() {
     .await;
 
     let id = org.remember(&agent, "lives in Lisbon").await;
-    plans.assert_uses("term_count <= 16", "memory_terms_statements");
+    plans.assert_uses("claim_reversed DESC", "memories_claims_reversed");
     org.remember(&agent, "lives in Porto").await;
     socket.event().await;
     plans.assert_uses("id + 0", "memory_events_recent");
@@ -102,7 +101,7 @@ async fn each_hint_opens_the_index_that_it_names() {
     org.ask("{ actors { nodes { id } } }", json!({})).await;
     plans.assert_uses("GROUP BY actor_id", "memories_private");
     org.hot(&agent, 5).await;
-    plans.assert_uses("ORDER BY hot_rank", "memories_hot");
+    plans.assert_uses("ORDER BY hot_rank", "memories_agent_newest");
 
     org.memory(&id, "conflicts { id }").await;
     let plan = plans.take("FROM escalations");
@@ -110,9 +109,30 @@ async fn each_hint_opens_the_index_that_it_names() {
         plan.contains("escalations_incoming") && !plan.contains("escalations_open"),
         "{plan}"
     );
+
+    let ana = org.acting_for("ana");
+    ana.remember(&agent, "likes Lisbon").await;
+    ana.search(&agent, "Lisbon").await;
+    let plan = plans.take("m.frequencies");
+    assert!(
+        plan.contains("memories_private") && !plan.contains("Seq Scan"),
+        "{plan}"
+    );
+    for caller in [&ana, &org] {
+        caller.search(&agent, "Lisbon").await;
+        plans.assert_uses("bit_xor(stamp)", "memory_tallies_partition");
+        caller.remember(&agent, "went to Lisbon").await;
+        caller.search(&agent, "Lisbon").await;
+        plans.assert_uses("latest", "memory_events_partition");
+    }
+
+    crate::search::pad(&app, &org, &agent, 2_000).await;
+    org.hot(&agent, 5).await;
+    plans.assert_uses("ORDER BY hot_rank", "memories_hot");
     // Each candidate is looked up by its id, whatever else the filter could be served by.
+    crate::search::pad(&app, &org, &agent, crate::search::TOO_MANY).await;
     org.search(&agent, "Lisbon").await;
-    plans.assert_uses("seeds AS", "memories_pkey");
+    plans.assert_uses("WITH sought", "memories_pkey");
 
     app.catch_up().await;
     plans.assert_uses("ORDER BY due_at", "memory_events_due");

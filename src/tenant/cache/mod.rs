@@ -45,8 +45,8 @@ impl<'a> OrgCache<'a> {
     fn hot_key(&self, Partition { agent, owner }: &Partition) -> String {
         let key = self.key("hot_memories", *agent);
         match owner {
-            Owner::Everyone => key,
-            Owner::Shared => key + ":shared",
+            Owner::Shared => key,
+            Owner::Everyone => key + ":all",
             Owner::Actor(actor) => format!(
                 "{key}:{}",
                 self.keys.tag(

@@ -87,6 +87,7 @@ impl Scene {
             org.org, memories[1]
         ))
         .await;
+        app.index_everything().await;
         for agent in [&agent, &second] {
             org.hot(agent, 10).await;
             actor_key.search(agent, WORD).await;

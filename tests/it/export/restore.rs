@@ -51,7 +51,7 @@ async fn an_empty_org_becomes_the_same_and_a_second_run_changes_nothing() {
             "memories",
             "id, hot_rank, term_count, helpful_votes, created_at, embedding IS NULL",
         ),
-        ("memory_terms", "memory_id, term, frequency"),
+        ("memories", "id, terms, frequencies, claim"),
         (
             "memory_revisions",
             "memory_id, revision, term_count, cardinality(terms), embedding IS NULL",

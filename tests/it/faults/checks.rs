@@ -32,7 +32,7 @@ impl Site {
     pub async fn stored(&self, tenant: &Tenant) -> HashSet<String> {
         let rows: Vec<(String, bool)> = sqlx::query_as(
             "SELECT content, embedding IS NOT NULL
-                 AND EXISTS (SELECT FROM memory_terms t WHERE t.org_id = m.org_id AND t.memory_id = m.id)
+                 AND terms <> '{}'
                  AND EXISTS (SELECT FROM audit_entries e
                              WHERE e.org_id = m.org_id AND action = 'memory.remember' AND m.id = ANY(subjects))
              FROM memories m WHERE org_id = $1::uuid AND agent_id = $2::uuid",

@@ -47,12 +47,11 @@ impl Batch {
     pub fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let number = NEXT.fetch_add(1, SeqCst);
-        // Letters that no stemmer shortens, and that no detector takes for personal data.
-        let letter = |digit: u8| char::from(b"bcdfghjklm"[usize::from(digit - b'0')]);
-        let letters: String = number.to_string().bytes().map(letter).collect();
+
         Self {
             number,
-            word: format!("{MARK}{letters}k"),
+            // With a digit in it, a word matches only itself.
+            word: format!("{MARK}{number}k"),
             was_answered: false,
             ids: None,
             forgetting: Forgetting::NotAsked,

@@ -146,6 +146,7 @@ async fn iso_4_3_unset_or_empty_bindings_never_widen(app: App) {
             json!({"content": "shared", "idempotencyKey": "k"}),
         )
         .await;
+    app.index_everything().await;
     let (stranger, unset) = (Uuid::new_v4().to_string(), None);
     for (agent, enforce, actor, expected) in [
         (Some("*"), Some("off"), unset, 3),

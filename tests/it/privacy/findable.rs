@@ -111,7 +111,7 @@ async fn a_fingerprint_finds_its_memory_through_changes_and_keeps_no_text() {
     app.catch_up().await;
     assert_eq!(
         app.tables_holding(":email:").await,
-        ["memories", "memory_terms"],
+        ["memories"],
         "the other org's"
     );
     set_policy(&other, json!({"email": "REDACT"})).await;

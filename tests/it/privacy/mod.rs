@@ -62,6 +62,6 @@ async fn plant(app: &App, org: &Client, agent: &str, content: &str) -> String {
 
 /// A memory's status, and whether it has a vector and terms.
 async fn state(app: &App, id: &str) -> Value {
-    let terms = "EXISTS (SELECT FROM memory_terms WHERE memory_id = m.id)";
+    let terms = "terms <> '{}'";
     app.value(&format!("SELECT jsonb_build_array(status, embedding IS NOT NULL, {terms}) FROM memories m WHERE id = '{id}'")).await
 }

@@ -97,18 +97,15 @@ async fn a_caught_revision_is_withheld_and_unindexed_while_its_memory_stays() {
 async fn a_new_language_indexes_stored_memories_again() {
     let (app, services) = Services::start().await;
     let (org, agent) = app.org_with_agent().await;
-    org.remember(&agent, "die Katzen schlafen").await;
+    org.remember(&agent, "die Häuser").await;
     org.ask(
         "mutation { setLanguage(language: \"German\") { language } }",
         json!({}),
     )
     .await;
-    assert!(by_words(&org, &agent, "Katze").await.is_empty());
+    assert!(by_words(&org, &agent, "Haus").await.is_empty());
     app.catch_up().await;
-    assert_eq!(
-        by_words(&org, &agent, "Katze").await,
-        ["die Katzen schlafen"]
-    );
+    assert_eq!(by_words(&org, &agent, "Haus").await, ["die Häuser"]);
     assert_eq!(services.embedder.heard().len(), 1);
 }
 
@@ -178,11 +175,8 @@ async fn a_batch_holds_no_connection_is_not_done_twice_and_yields_to_writes() {
         app.sql("UPDATE memories SET content = 'roses'").await;
         drop(gate);
     });
-    assert!(
-        !app.tables_holding("tulip")
-            .await
-            .contains(&"memory_terms".into())
-    );
+    let tulips = "SELECT count(*) FROM memories WHERE 'tulip' = ANY(terms)";
+    assert_eq!(app.value(tulips).await, 0);
     app.sql("UPDATE reprocessing SET not_before = now()").await;
     replica.catch_up().await;
     assert_eq!(state(&app, &id).await, json!(["active", true, true]));

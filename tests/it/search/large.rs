@@ -2,19 +2,10 @@
 
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use super::hits;
+use super::{TOO_MANY, by_words, hits, pad, plain};
 use crate::support::{App, Client, Login, Options, Uuid, Value, json, vector};
 
 const ROWS: u64 = 400;
-
-/// Makes an agent count as `extra` memories larger, which spares a test from storing 20,000.
-async fn pad(app: &App, org: &Client, agent: &str, extra: i64) {
-    app.sql(&format!(
-        "INSERT INTO memory_tallies (org_id, agent_id, active, searchable, terms) VALUES ('{}', '{agent}', 0, {extra}, 0)",
-        org.org
-    ))
-    .await;
-}
 
 fn row(name: &str, n: u64) -> Value {
     let mut row =
@@ -64,9 +55,9 @@ async fn an_agent_moves_into_the_index_and_out_again_and_its_answers_stay() {
     assert_eq!(indexed(&app).await, 0);
 
     // Large, with nothing in the index yet; then all of it; then between the limits; then small.
-    pad(&app, &org, &agent, 20_000).await;
+    pad(&app, &org, &agent, TOO_MANY).await;
     assert_eq!(ask().await, exact);
-    for (change, expected) in [(0, ROWS), (-5_000, ROWS), (-15_000, 0)] {
+    for (change, expected) in [(0, ROWS), (-TOO_MANY / 2, ROWS), (-TOO_MANY / 2, 0)] {
         pad(&app, &org, &agent, change).await;
         org.forget(&org.remember_with(&agent, row("passing", 0)).await)
             .await
@@ -82,7 +73,7 @@ async fn an_agent_moves_into_the_index_and_out_again_and_its_answers_stay() {
 async fn a_large_agent_is_searched_through_the_index_and_finds_a_new_memory_at_once() {
     let app = App::start().await;
     let (org, agent) = app.org_with_agent().await;
-    pad(&app, &org, &agent, 20_000).await;
+    pad(&app, &org, &agent, TOO_MANY).await;
     fill(&org, &agent, "row", ROWS).await;
     app.catch_up().await;
     org.remember_with(&agent, row("new", 7_000)).await;
@@ -121,7 +112,7 @@ async fn a_small_tenant_gets_the_same_answers_beside_a_large_one() {
         .await
     };
     let alone = ask().await;
-    pad(&app, &large, &its_agent, 20_000).await;
+    pad(&app, &large, &its_agent, TOO_MANY).await;
     fill(&large, &its_agent, "row", ROWS).await;
     app.catch_up().await;
     assert_eq!(indexed(&app).await, ROWS);
@@ -191,7 +182,7 @@ async fn iso_1_5_orgs_with_one_vector_each_find_their_own_by_scan_and_by_hnsw() 
         }
         for (org, name, _) in sides {
             assert_own(org.search_with(&agent, search.clone()).await, name);
-            pad(&app, org, &agent, 20_000).await;
+            pad(&app, org, &agent, TOO_MANY).await;
         }
         app.catch_up().await;
         assert_eq!(indexed(&app).await, 200);
@@ -208,5 +199,65 @@ async fn iso_1_5_orgs_with_one_vector_each_find_their_own_by_scan_and_by_hnsw() 
                 );
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn words_dates_neighbours_and_the_past_count_in_an_agent_too_large_to_hold() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    pad(&app, &org, &agent, TOO_MANY).await;
+    fill(&org, &agent, "row", 200).await;
+    org.remember_many(&agent, plain(["Runs PostgreSQL", "Allergic to peanuts"]))
+        .await;
+    let hike = |month| json!({"content": format!("went hiking, trail {month}"), "observedAt": format!("2024-{month:02}-10T09:00:00Z")});
+    org.remember_many(&agent, (1..=12).map(hike)).await;
+    let turn = |content| json!({"content": content, "sessionId": "s"});
+    org.remember_many(
+        &agent,
+        ["Ana: where did you go camping?", "Ben: by the lake"].map(turn),
+    )
+    .await;
+    let id = org.remember(&agent, "owns a quokka").await;
+    let then = org.memory(&id, "createdAt").await["createdAt"].clone();
+    org.update(&id, json!({"content": "owns a wombat"}))
+        .await
+        .data();
+
+    // Before the job has put them into the indexes, and after.
+    for has_postings in [false, true] {
+        assert_eq!(
+            app.value("SELECT count(*) > 0 FROM memory_terms").await,
+            has_postings
+        );
+        for (query, first) in [
+            ("alergic to penuts", "Allergic to peanuts"),
+            ("postgres", "Runs PostgreSQL"),
+            ("hiking in May 2024", "went hiking, trail 5"),
+            ("row 77", "row 77"),
+            ("wombat", "owns a wombat"),
+        ] {
+            assert_eq!(org.search(&agent, query).await[0], first, "{query}");
+        }
+        assert_eq!(
+            by_words(&org, &agent, "penuts").await,
+            ["Allergic to peanuts"]
+        );
+        assert_eq!(by_words(&org, &agent, "quokka").await, [""; 0]);
+        assert!(org.search(&agent, "camping spot").await[..3].contains(&"Ben: by the lake".into()));
+        let past = json!({"query": "quokka", "filter": {"asOf": then}});
+        assert_eq!(org.search_with(&agent, past).await[0], "owns a quokka");
+        let seen = org
+            .acting_for("user 1")
+            .search_with(
+                &agent,
+                json!({"query": "row 3", "mode": "TEXT", "first": 100}),
+            )
+            .await;
+        assert!(
+            seen.len() == 100 && !seen.contains(&"row 3".into()),
+            "{seen:?}"
+        );
+        app.catch_up().await;
     }
 }

@@ -1,17 +1,19 @@
 //! What a search finds, in which order, and at any size.
 
+mod held;
 mod input;
+mod kinds;
 mod large;
 mod ranking;
 mod words;
 
-use crate::support::{Answer, Client, Value, json};
+use crate::support::{Answer, App, Client, Value, json};
 
 async fn try_search(org: &Client, agent: &str, mut input: Value) -> Answer {
     input["agentId"] = agent.into();
     input["allActors"] = true.into();
     let search = "query($input: SearchInput!) { search(input: $input) {
-        score memory { content } explanation { vector text exact context speaker date recency } } }";
+        score memory { content } explanation { vector text exact context speaker date votes recency } } }";
     org.send(search, json!({"input": input})).await
 }
 
@@ -40,4 +42,16 @@ fn leaning(cosine: f32) -> Vec<f32> {
     let mut vector = vec![0.0; 384];
     vector[..2].copy_from_slice(&[cosine, (1.0 - cosine * cosine).sqrt()]);
     vector
+}
+
+/// More memories than a working set can hold.
+pub const TOO_MANY: i64 = 280_000;
+
+/// Makes an agent count as `extra` memories larger, which spares a test from storing them.
+pub async fn pad(app: &App, org: &Client, agent: &str, extra: i64) {
+    app.sql(&format!(
+        "INSERT INTO memory_tallies (org_id, agent_id, active, searchable, terms) VALUES ('{}', '{agent}', 0, {extra}, 0)",
+        org.org
+    ))
+    .await;
 }

@@ -99,11 +99,8 @@ async fn a_page_is_full_when_the_best_matches_are_superseded_or_withheld() {
     org.remember_many(&agent, weaker).await;
     let add = async |count: usize, content: &str, status: &str| {
         app.sql(&format!(
-            "WITH added AS (
-                 INSERT INTO memories (org_id, agent_id, content, status, term_count, embedding)
-                 SELECT '{}', '{agent}', '{content}', '{status}', 2, '{:?}' FROM generate_series(1, {count}) RETURNING *)
-             INSERT INTO memory_terms (org_id, agent_id, memory_id, term_count, frequency, term)
-             SELECT org_id, agent_id, id, 2, 2, 'tea' FROM added",
+            "INSERT INTO memories (org_id, agent_id, content, status, term_count, embedding, terms, frequencies)
+             SELECT '{}', '{agent}', '{content}', '{status}', 2, '{:?}', '{{tea}}', '{{2}}' FROM generate_series(1, {count})",
             org.org,
             leaning(1.0)
         ))

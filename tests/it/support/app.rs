@@ -306,6 +306,20 @@ impl App {
         all.join("\n")
     }
 
+    /// Gives every memory postings, as those of a very large agent have.
+    pub async fn index_everything(&self) {
+        self.sql("UPDATE memories SET indexed = true").await;
+    }
+
+    /// One of the rounds in which a gateway checks its working sets.
+    pub async fn check_working_sets(&self) {
+        memward::memory::search::check_working_sets(
+            &self.gateway.tenancy,
+            &self.gateway.services.metrics,
+        )
+        .await;
+    }
+
     /// Runs the background jobs that are due.
     pub async fn catch_up(&self) {
         self.gateway.jobs().catch_up().await.unwrap();

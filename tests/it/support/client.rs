@@ -76,6 +76,14 @@ impl Client {
         client
     }
 
+    /// The same caller, at another gateway.
+    pub fn through(&self, gateway: &super::App) -> Self {
+        Self {
+            router: gateway.client(self.org, "").router,
+            ..self.clone()
+        }
+    }
+
     /// The same key, with each request bound to an end user.
     pub fn acting_for(&self, actor: &str) -> Self {
         self.with_header("memward-actor", actor)

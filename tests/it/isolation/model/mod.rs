@@ -13,6 +13,7 @@ use self::{
     reads::Observer,
     rules::{Expected, Model, Note, Who},
 };
+use crate::support::Options;
 use crate::support::{Answer, App, Client, Value, json, text, vector};
 
 const STEPS: usize = 100;
@@ -26,7 +27,15 @@ const ERASED: &str = "memoriesErased revisionsErased relationshipsErased credent
 async fn iso_4_3_every_answer_is_the_models() {
     let first: u64 = std::env::var("MEMWARD_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let app = App::start().await;
-    let worlds = (first..first + 3).map(|seed| World::play(&app, seed));
+    // One more that holds its working sets, and one whose budget has no room for any.
+    let holding = app.replica(Options::default()).await;
+    let tiny = app
+        .replica(Options {
+            search_memory_mb: Some(0),
+            ..Options::default()
+        })
+        .await;
+    let worlds = (first..first + 3).map(|seed| World::play(&app, [&holding, &tiny], seed));
     let seen = futures::future::join_all(worlds).await;
     let seen: BTreeSet<_> = seen.iter().flatten().map(String::as_str).collect();
     if first != 0 {
@@ -68,7 +77,7 @@ struct World<'a> {
 
 impl<'a> World<'a> {
     /// Returns the kinds of outcome that came up.
-    async fn play(app: &'a App, seed: u64) -> Vec<String> {
+    async fn play(app: &'a App, others: [&App; 2], seed: u64) -> Vec<String> {
         let mut world = Self {
             app,
             random: Rng::with_seed(seed),
@@ -97,9 +106,14 @@ impl<'a> World<'a> {
                 observer = None;
             }
             let observer = observer.get_or_insert_with(|| world.observer());
-            observer.look(&world.model, &context).await;
+            // Every gateway must give the model's answers, and the same scores.
+            for gateway in [app, others[usize::from(step % 4 == 0)]] {
+                observer.client = observer.client.through(gateway);
+                observer.look(&world.model, &context).await;
+            }
             if step % 25 == 0 {
                 app.catch_up().await;
+                others[0].check_working_sets().await;
             }
         }
         seen
