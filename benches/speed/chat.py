@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from gateway import Caller, Gateway, request
 
 AGENTS, USERS, TURNS = 10, 1000, 100
 """With this many agents, none is large enough for any version to keep in an index."""
-SEARCHES_TO_A_WRITE, SECONDS = 5, 20
+SEARCHES_TO_A_WRITE, ROUNDS, SECONDS = 5, 5, 8
 SEARCH = "query($i: SearchInput!) { search(input: $i) { score memory { actorId content } } }"
 WRITE = "mutation($i: RememberInput!) { remember(input: $i) { duplicate } }"
+SCRIPT = str(Path(__file__).with_suffix(".lua"))
 SIZE = """SELECT sum(pg_total_relation_size(oid))::bigint, (pg_current_wal_lsn() - '0/0')::bigint FROM pg_class
     WHERE relname IN ('memories', 'memory_terms', 'memory_tallies')"""
 
@@ -46,30 +48,46 @@ def script(users: list[tuple[str, str, Conversation]], model: Model, file: Path)
     file.write_text("".join(lines))
 
 
-def measure(gateway: Gateway, conversations: list[Conversation], model: Model) -> dict[str, float]:
-    org = gateway.org("chat")
-    gateway.sql("CHECKPOINT")
-    before = gateway.sql(SIZE)[0]
-    users = fill(org, conversations)
-    gateway.settle()
-    disk, wal = (now - then for now, then in zip(gateway.sql(SIZE)[0], before, strict=True))
-    gateway.sql("CHECKPOINT")
+class Chat:
+    """A gateway with its end users' memories stored."""
 
-    file, writes = gateway.folder / "requests", 0
-    script(users, model, file)
-    command = ["wrk", "-t1", "-c16", "--timeout", "40s", "-s", Path(__file__).with_suffix(".lua")]
-    # The first run fills caches.
-    for run, seconds in enumerate((SECONDS // 2, SECONDS)):
-        arguments = [f"-d{seconds}s", org.url, "--", file, org.key, str(run)]
-        output = subprocess.run([*command, *arguments], check=True, capture_output=True, text=True)
-        result = json.loads(output.stdout.splitlines()[-1])
-        writes += result["writes"]
+    def __init__(self, gateway: Gateway, conversations: list[Conversation], model: Model) -> None:
+        self.gateway, self.org, self.writes = gateway, gateway.org("chat"), 0
+        gateway.sql("CHECKPOINT")
+        before = gateway.sql(SIZE)[0]
+        users = fill(self.org, conversations)
+        gateway.settle()
+        sizes = zip(gateway.sql(SIZE)[0], before, strict=True)
+        self.disk, self.wal = ((now - then) / (USERS * TURNS) for now, then in sizes)
+        gateway.sql("CHECKPOINT")
+        script(users, model, gateway.folder / "requests")
+
+    def rate(self) -> float:
+        """Searches a second, on 16 connections."""
+        flags = f"-t1 -c16 -d{SECONDS}s --timeout 40s -s".split()
+        own = [str(self.gateway.folder / "requests"), self.org.key, str(self.writes)]
+        command = ["wrk", *flags, SCRIPT, self.org.url, "--", *own]
+        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        result = json.loads(output.splitlines()[-1])
+        self.writes += result["writes"]
         if result["failed"]:
             raise RuntimeError(f"{result['failed']} answers were wrong or missing")
-    if gateway.sql("SELECT count(*) FROM memories WHERE session_id = 'later'")[0][0] < writes:
-        raise RuntimeError("an acknowledged write was not there")
-    return {
-        "searches a second": result["searches"] / SECONDS,
-        "bytes of disk a memory": disk / (USERS * TURNS),
-        "bytes of WAL a memory": wal / (USERS * TURNS),
-    }
+        self.gateway.settle()
+        stored = self.gateway.sql("SELECT count(*) FROM memories")[0][0]
+        if stored < USERS * TURNS + self.writes:
+            raise RuntimeError("an acknowledged write was not there")
+        return float(result["searches"] / SECONDS)
+
+
+def measure(
+    gateways: dict[str, Gateway], conversations: list[Conversation], model: Model
+) -> dict[str, float]:
+    """The gateways take turns. Their first round fills caches."""
+    chats = {name: Chat(gateway, conversations, model) for name, gateway in gateways.items()}
+    rounds = [{name: chat.rate() for name, chat in chats.items()} for _ in range(ROUNDS + 1)][1:]
+    results = {}
+    for name, chat in chats.items():
+        results[f"searches a second, {name}"] = statistics.median(each[name] for each in rounds)
+        results[f"bytes of disk a memory, {name}"] = chat.disk
+        results[f"bytes of WAL a memory, {name}"] = chat.wal
+    return results

@@ -62,8 +62,12 @@ def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
                 return listing.against_peers(memward, conversations[0], args.peers)
             case "search":
                 return searching.against_mem0(memward, conversations, model)
+            case "chat" if args.earlier:
+                with gateway.dev(args.earlier, Path(folder, "earlier")) as earlier:
+                    both = {"memward": memward, "earlier": earlier}
+                    return chat.measure(both, conversations, model)
             case "chat":
-                return chat.measure(memward, conversations, model)
+                return chat.measure({"memward": memward}, conversations, model)
             case "hydration":
                 return listing.hydration(memward, conversations[0])
             case "neighbours":
@@ -83,6 +87,7 @@ def main() -> None:
     parser.add_argument("locomo", type=Path, help="a file in the layout of LoCoMo's locomo10.json")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--binary", type=Path, default=TARGET / "release/memward")
+    parser.add_argument("--earlier", type=Path, help="another memward to run the chat part beside")
     parser.add_argument(
         "--peers", type=lambda path: Path(path).absolute(), default=TARGET / "peers"
     )

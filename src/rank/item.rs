@@ -65,6 +65,11 @@ impl Item {
         )
     }
 
+    /// Someone said it in a conversation, and it is not a note or a fact.
+    pub(super) fn is_turn(&self) -> bool {
+        self.conversation != 0 || self.has_label
+    }
+
     /// Its part of its partition's stamp. The SQL function `token_hash` is the same.
     pub fn token_hash(&self) -> i64 {
         let (high, low) = self.token.as_u64_pair();

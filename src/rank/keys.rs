@@ -77,29 +77,32 @@ pub(super) fn each_alike(term: &str, mut visit: impl FnMut(&str, Likeness)) {
         .next()
         .map_or(0, |first| u32::from(first) & !0x7F);
     let letters = (block..block + 0x80).filter_map(char::from_u32);
-    let letters = Vec::from_iter(
-        letters
-            .filter(|c| c.is_alphabetic() && !c.is_uppercase())
-            .map(String::from),
-    );
-    let mut typo = String::new();
-    let mut spell = |pieces: [&str; 4]| {
-        typo.clear();
-        typo.extend(pieces);
-        if typo != term {
-            visit(&typo, Likeness::Typo);
-        }
-    };
+    let letters = Vec::from_iter(letters.filter(|c| c.is_alphabetic() && !c.is_uppercase()));
+    let mut typo = String::with_capacity(term.len() + 4);
     // People seldom get the first letter wrong, and a change there mostly makes another word.
     for at in 1..=length {
         let piece =
             |from: usize, to: usize| &term[starts[from.min(length)]..starts[to.min(length)]];
         let (head, this, rest) = (piece(0, at), piece(at, at + 1), piece(at + 1, length));
-        spell([head, rest, "", ""]);
-        spell([head, piece(at + 1, at + 2), this, piece(at + 2, length)]);
+        typo.clear();
+        typo.push_str(head);
+        let mut spell = |letter: Option<char>, ending: [&str; 2]| {
+            typo.truncate(head.len());
+            typo.extend(letter);
+            ending
+                .iter()
+                .filter(|piece| !piece.is_empty())
+                .for_each(|piece| typo.push_str(piece));
+            if typo != term {
+                visit(&typo, Likeness::Typo);
+            }
+        };
+        spell(None, [rest, ""]);
+        spell(rest.chars().next(), [this, piece(at + 2, length)]);
+        let onward = piece(at, length);
         for letter in &letters {
-            spell([head, letter, this, rest]);
-            spell([head, letter, rest, ""]);
+            spell(Some(*letter), [onward, ""]);
+            spell(Some(*letter), [rest, ""]);
         }
     }
 }

@@ -17,12 +17,12 @@ use super::{
 /// For being picked out by a code or by keywords. Vectors know little of codes and rare names.
 const EXACT: f32 = 24.0;
 /// For lying within the period that the question names.
-const IN_PERIOD: f32 = 1.5;
+const IN_PERIOD: f32 = 3.0;
 /// The most that votes can add or take away.
 const VOTES: f32 = 2.0;
 /// What is left of the relevance of a memory that lacks every identifier in the question: ticket 48235 is not 48238.
 const WRONG_IDENTIFIER: f64 = 0.1;
-/// What is left of the relevance of a text's second copy, and of each later one's again.
+/// What is left of the relevance of a text's second copy. Later ones have next to none.
 const COPY: f64 = 0.02;
 
 /// What `benches/fit` has fitted.
@@ -72,13 +72,15 @@ impl Scan {
     /// What bears on every score of this search alike, and so on no order.
     pub fn circumstances(&self) -> [f32; 5] {
         // The more memories there are, the better the best of those that only seem to answer.
+        let few = self.evidence.among_few;
         let size = self.evidence.scope.size().clamp(20, 500) as f32;
         let (words, unread) = (&self.evidence.words, 1.0 - self.evidence.fluency);
         [
             1.0,
             unread,
-            words.unknown / words.whole.max(1.0),
-            words.whole,
+            // In a small scope it says little that a word is in no memory, or in some.
+            (1.0 - few) * words.unknown / words.whole.max(1.0),
+            (1.0 - few) * words.whole,
             size.ln(),
         ]
     }
@@ -188,7 +190,7 @@ impl Scan {
         for (candidate, (evidence, mut explanation)) in weighed {
             let left = left
                 .entry(candidate.copy)
-                .and_modify(|left| *left *= COPY)
+                .and_modify(|left| *left *= *left * COPY)
                 .or_insert(1.0);
             let kept = if self.evidence.words.lacks_identifiers(candidate.place) {
                 WRONG_IDENTIFIER

@@ -21,7 +21,7 @@ const LONG_B: f32 = 0.9;
 const LONG: f32 = 40.0;
 /// The size up to which a scope is small.
 const FEW: f32 = 60.0;
-/// Vectors are at their best on a short text that stands alone, so that counts as at least this much "among few".
+/// Vectors are at their best on short texts that stand alone, so a scope of those counts as this small at least.
 const FACT: f32 = 0.5;
 /// The rarity of about one rare word, and the share of a scope that is nearer than a memory which is far.
 const STRONG: f32 = 5.0;
@@ -81,7 +81,7 @@ signals! {
         /// The question names who said it.
         speaker: Speaker,
         near_date: Date,
-        /// How much longer than a long text it is.
+        /// How much longer than a long text it is, if it is a turn.
         excess_length: Kind,
         /// A model said it, and the question is not about what the model said.
         by_assistant: Kind,
@@ -144,6 +144,8 @@ pub(super) struct Evidence {
     follows: Vec<bool>,
     /// From 0 to 1: how much turns lend each other. Where they are long, each says enough by itself.
     lending: f32,
+    /// From 0 to 1: how small the scope is, or how far it is made of facts.
+    pub among_few: f32,
     lengths: Vec<f32>,
     names: Vec<Key>,
 }
@@ -160,7 +162,13 @@ impl Evidence {
             Vec::with_capacity(scope.places + 1),
             0,
         );
+        let mut facts = 0;
         for (_, block) in &scope.blocks {
+            facts += block
+                .items
+                .iter()
+                .filter(|item| !item.is_turn() && item.length as f32 <= LONG / 2.0)
+                .count();
             lengths.extend(block.items.iter().map(|item| item.length as f32));
             follows.extend(block.items.iter().map(|item| {
                 std::mem::replace(&mut previous, item.conversation) == item.conversation
@@ -183,6 +191,8 @@ impl Evidence {
         });
         let names = question.terms.iter().map(|term| keys::key(term)).collect();
         Self {
+            among_few: (FEW / (FEW + scope.size() as f32))
+                .max(FACT * facts as f32 / scope.places.max(1) as f32),
             lending: (LONG / words.average_length).min(1.0),
             scope,
             question,
@@ -244,7 +254,7 @@ impl Evidence {
             } else {
                 period.closeness(item.observed_at)
             },
-            excess_length: excess(length),
+            excess_length: excess(length) * f32::from(item.is_turn()),
             by_assistant: f32::from(item.is_by_assistant && !self.question.wants.reply),
             first_person: f32::from(item.is_first_person && item.conversation != 0),
         }
@@ -317,8 +327,7 @@ impl Evidence {
         }
         let own = self.distinct(place).max(0.0);
         let length = self.lengths[place];
-        let is_fact = item.conversation == 0 && !item.has_label && length <= LONG / 2.0;
-        let among_few = (FEW / (FEW + self.scope.size() as f32)).max(FACT * f32::from(is_fact));
+        let among_few = self.among_few;
         let beyond = |other: usize| (self.distinct(other) - own).max(0.0) * self.lending;
         let (coverage, rare_words) = (
             held / self.words.whole.max(1.0),

@@ -148,7 +148,10 @@ pub(super) fn within(
 
 /// For each term, the best way in which each memory holds it.
 fn find(scope: &Scope, terms: &[String]) -> Vec<Vec<Hold>> {
-    let (mut sieve, mut sought) = (vec![0u64; SIEVE / 64], Vec::<(Key, u8, Likeness)>::new());
+    let (mut sieve, mut sought) = (
+        vec![0u64; SIEVE / 64],
+        Vec::<(Key, u8, Likeness)>::with_capacity(400 * terms.len()),
+    );
     let bit = |key: Key| (key as usize % SIEVE / 64, 1 << (key % 64));
     for (at, term) in terms.iter().enumerate() {
         keys::each_sought(term, |key, likeness| {

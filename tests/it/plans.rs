@@ -101,7 +101,7 @@ async fn each_hint_opens_the_index_that_it_names() {
     org.ask("{ actors { nodes { id } } }", json!({})).await;
     plans.assert_uses("GROUP BY actor_id", "memories_private");
     org.hot(&agent, 5).await;
-    plans.assert_uses("ORDER BY hot_rank", "memories_agent_newest");
+    plans.assert_uses("ORDER BY hot_rank", "memories_shared");
 
     org.memory(&id, "conflicts { id }").await;
     let plan = plans.take("FROM escalations");

@@ -3,7 +3,8 @@
 //! Nothing slow happens while a connection is held. A short read first learns the org's settings
 //! and what is already stored. The PII policy is applied and the text indexed with no connection.
 //! One transaction then confirms what was read, and stores rows, index, conflicts and audit entry
-//! together. If anything has changed meanwhile, the write starts over.
+//! together. If anything has changed meanwhile, the write starts over. A write with nothing slow
+//! to do reads in that same transaction.
 
 use std::collections::BTreeSet;
 use std::collections::{HashMap, HashSet};
@@ -46,6 +47,11 @@ pub(crate) trait Write {
     /// Whether a text that the embedder refuses fails the write. Otherwise it is found by its words alone.
     const MAY_BE_REFUSED: bool = true;
 
+    /// Whether it is small and brings its vectors, so that it may well have nothing to wait for.
+    fn looks_quick(&self) -> bool {
+        false
+    }
+
     /// Reads what is stored, without locks.
     async fn read(&self, tx: &Tx) -> Result<Self::Plan>;
 
@@ -86,13 +92,20 @@ pub(crate) trait Write {
 pub(crate) async fn run<W: Write>(caller: &Caller, write: &W) -> Result<W::Output> {
     let fence = Fence::new(caller.tenant.fingerprinter().await?);
     for _ in 0..ATTEMPTS {
-        let (settings, mut plan, entries) = rehearse(caller, write).await?;
+        let mut kept = write.looks_quick().then(|| caller.tenant.write());
+        let (settings, mut plan) = match &kept {
+            Some(tx) => look(write, tx).await?,
+            None => look(write, &caller.tenant.read()).await?,
+        };
+        kept.take_if(|_| settings.pii_policy.second_tier);
+        let entries = write.apply_policy(&mut plan, &settings).await?;
         let mut entries = find_terms(entries, settings.language).await?;
+        kept.take_if(|_| entries.iter().any(Entry::lacks_vector));
         if let Err(error) = embed::<W>(caller, &mut entries).await {
             write.embedder_failed(&mut plan, error)?;
         }
 
-        let tx = caller.tenant.write();
+        let tx = kept.unwrap_or_else(|| caller.tenant.write());
         fence.check(&tx, write.owners()).await?;
         if tx.settings().await? != settings || !write.confirm(&mut plan, &tx, &mut entries).await? {
             continue;
@@ -117,11 +130,13 @@ pub(crate) async fn rehearse<W: Write>(
     caller: &Caller,
     write: &W,
 ) -> Result<(Arc<OrgSettings>, W::Plan, Vec<Entry>)> {
-    let tx = caller.tenant.read();
-    let (settings, mut plan) = (tx.settings().await?, write.read(&tx).await?);
-    drop(tx);
+    let (settings, mut plan) = look(write, &caller.tenant.read()).await?;
     let entries = write.apply_policy(&mut plan, &settings).await?;
     Ok((settings, plan, entries))
+}
+
+async fn look<W: Write>(write: &W, tx: &Tx) -> Result<(Arc<OrgSettings>, W::Plan)> {
+    Ok((tx.settings().await?, write.read(tx).await?))
 }
 
 /// Text on its way in.

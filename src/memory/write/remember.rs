@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::draft::Draft;
 use super::repeats::{self, Outcome};
 use super::{Entry, NewMemory, pipeline, supersede};
+use crate::blocking::SMALL;
 use crate::error::Result;
 use crate::memory::read::hydrate;
 use crate::memory::row::{Row, with_ids};
@@ -150,6 +151,10 @@ impl<'a> Remember<'a> {
 impl Write for Remember<'_> {
     type Plan = Plan;
     type Output = Vec<Remembered>;
+
+    fn looks_quick(&self) -> bool {
+        matches!(&self.drafts[..], [one] if one.given_vector.is_some() && one.input.fields.text().size() < SMALL)
+    }
 
     async fn read(&self, tx: &Tx) -> Result<Plan> {
         if self.checks_agents {

@@ -225,7 +225,7 @@ async fn what_is_erased_leaves_a_gateway_that_nobody_searches() {
     // The shared memories are held by themselves, and as the whole agent.
     assert_eq!(bytes(&other), 2 * shared);
     org.ask(
-        "mutation($id: ID!) { eraseAgent(id: $id) { id } }",
+        "mutation($id: ID!) { eraseAgent(agentId: $id) { id } }",
         json!({"id": agent}),
     )
     .await;

@@ -171,7 +171,7 @@ async fn a_word_itself_comes_before_one_that_is_like_it() {
     let org = app.org("org").await;
     let memories = [
         "we moved all of the billing data to postgres",
-        "PostgreSQL PostgreSQL",
+        "postgresql postgresql",
         "postgers",
     ];
     let agent = agent_of(&org, plain(memories)).await;
@@ -245,16 +245,16 @@ async fn votes_decide_between_answers_and_lift_nothing_else() {
     let app = App::start().await;
     let org = app.org("org").await;
     let fixes = [
-        "To fix a build that runs out of memory, delete the lock file",
-        "When the build runs out of memory, raise the heap limit",
+        "When the build runs out of memory, delete the lock file",
+        "Raising the heap limit stops a build from running out of memory",
         "Lunch is at noon",
     ];
     let agent = agent_of(&org, plain(fixes)).await;
     let problem = "how to fix a build that runs out of memory";
     assert_eq!(org.search(&agent, problem).await, fixes);
     app.sql(
-        "UPDATE memories SET unhelpful_votes = 20 WHERE content LIKE 'To%';
-         UPDATE memories SET helpful_votes = 20 WHERE content LIKE 'When%';
+        "UPDATE memories SET unhelpful_votes = 20 WHERE content LIKE 'When%';
+         UPDATE memories SET helpful_votes = 20 WHERE content LIKE 'Raising%';
          UPDATE memories SET helpful_votes = 100000 WHERE content LIKE 'Lunch%'",
     )
     .await;
