@@ -190,7 +190,7 @@ impl Scan {
         for (candidate, (evidence, mut explanation)) in weighed {
             let left = left
                 .entry(candidate.copy)
-                .and_modify(|left| *left *= *left * COPY)
+                .and_modify(|left: &mut f64| *left = COPY * left.powi(2))
                 .or_insert(1.0);
             let kept = if self.evidence.words.lacks_identifiers(candidate.place) {
                 WRONG_IDENTIFIER

@@ -97,15 +97,15 @@ async fn a_caught_revision_is_withheld_and_unindexed_while_its_memory_stays() {
 async fn a_new_language_indexes_stored_memories_again() {
     let (app, services) = Services::start().await;
     let (org, agent) = app.org_with_agent().await;
-    org.remember(&agent, "viele Eier").await;
+    org.remember(&agent, "eines Tages").await;
     org.ask(
         "mutation { setLanguage(language: \"German\") { language } }",
         json!({}),
     )
     .await;
-    assert!(by_words(&org, &agent, "Eiern").await.is_empty());
+    assert!(by_words(&org, &agent, "Tag").await.is_empty());
     app.catch_up().await;
-    assert_eq!(by_words(&org, &agent, "Eiern").await, ["viele Eier"]);
+    assert_eq!(by_words(&org, &agent, "Tag").await, ["eines Tages"]);
     assert_eq!(services.embedder.heard().len(), 1);
 }
 
