@@ -31,6 +31,16 @@ pub(crate) struct Scope {
     pub now: DateTime<Utc>,
 }
 
+impl Scope {
+    /// How many memories it has.
+    pub fn size(&self) -> usize {
+        self.partitions
+            .iter()
+            .map(|one| one.stamp.size.max(0) as usize)
+            .sum()
+    }
+}
+
 /// Whom a read for a prompt means.
 pub(crate) struct Meant<'a> {
     pub filter: &'a Filter,

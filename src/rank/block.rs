@@ -1,8 +1,9 @@
-//! A run of a working set's items, laid out to be scanned. It never changes once it is packed.
+//! A run of a working set's items, laid out to be scanned. They never change once it is packed.
 
 use super::{
     item::{Item, Loaded},
     keys::Key,
+    verdicts::{self, Verdicts},
 };
 
 /// The most items that a posting can tell apart.
@@ -29,6 +30,7 @@ pub(super) struct Block {
     pub total_length: u64,
     pub soonest_expiry: i64,
     pub stamp: i64,
+    verdicts: Verdicts,
 }
 
 impl Block {
@@ -67,6 +69,7 @@ impl Block {
                     frequency: one as u8,
                 })
                 .collect(),
+            verdicts: Verdicts::default(),
             total_length: items.iter().map(|item| u64::from(item.length)).sum(),
             soonest_expiry: items
                 .iter()
@@ -114,11 +117,17 @@ impl Block {
         &self.vectors[span.start * dimension..span.end * dimension]
     }
 
+    /// Lends its items' verdicts under a filter.
+    pub fn verdicts<T>(&self, filter: u64, visit: impl FnOnce(&mut [Option<bool>]) -> T) -> T {
+        self.verdicts.under(filter, self.items.len(), visit)
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
             + size_of_val(&*self.items)
             + size_of_val(&*self.vectors)
             + size_of_val(&*self.postings)
+            + verdicts::FILTERS * self.items.len()
             + 4 * (self.vector_ends.len() + self.vector_sum.len() + 2 * self.keys.len())
     }
 }

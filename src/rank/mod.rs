@@ -18,6 +18,7 @@ mod signals;
 mod tests;
 mod time;
 mod vectors;
+mod verdicts;
 mod words;
 
 pub use self::{

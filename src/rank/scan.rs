@@ -16,6 +16,8 @@ use super::{
 #[derive(Clone, Copy)]
 pub struct Candidate {
     pub item: Item,
+    /// Whether it passes the filter, if that is known.
+    pub passes: Option<bool>,
     pub(super) place: usize,
     /// What it shares with those that say the same.
     pub(super) copy: (u64, Option<i64>),
@@ -27,6 +29,8 @@ pub struct Scan {
     pub(super) weights: Arc<Weights>,
     /// Those not yet handed out: their rough evidence as a number that sorts, and their place.
     waiting: Vec<(i32, u32)>,
+    /// For each place, its verdict under the filter. Empty if there is none.
+    verdicts: Vec<Option<bool>>,
 }
 
 impl Scan {
@@ -35,6 +39,7 @@ impl Scan {
             evidence: Evidence::new(Scope::new(sources), question),
             weights,
             waiting: Vec::new(),
+            verdicts: Vec::new(),
         };
         let Evidence {
             scope,
@@ -70,11 +75,35 @@ impl Scan {
         self.waiting.len()
     }
 
-    /// Drops those that will not be wanted.
-    pub fn retain(&mut self, is_wanted: impl Fn(&Item) -> bool) {
-        let scope = &self.evidence.scope;
+    /// Drops those that are known to fail the filter with this digest.
+    pub fn drop_failing(&mut self, filter: u64) {
+        let mut all = Vec::with_capacity(self.evidence.scope.places);
+        for (_, block) in &self.evidence.scope.blocks {
+            block.verdicts(filter, |verdicts| all.extend_from_slice(verdicts));
+        }
         self.waiting
-            .retain(|(_, place)| is_wanted(scope.item(*place as usize)));
+            .retain(|(_, place)| all[*place as usize] != Some(false));
+        self.verdicts = all;
+    }
+
+    /// Notes the verdict on every memory of the scope, and drops those that fail.
+    pub fn judge_all(&mut self, filter: u64, passes: impl Fn(&Item) -> bool) {
+        for (start, block) in &self.evidence.scope.blocks {
+            let own = &mut self.verdicts[*start..][..block.items.len()];
+            own.iter_mut()
+                .zip(&block.items)
+                .for_each(|(verdict, item)| *verdict = Some(passes(item)));
+            block.verdicts(filter, |verdicts| verdicts.copy_from_slice(own));
+        }
+        self.waiting
+            .retain(|(_, place)| self.verdicts[*place as usize] == Some(true));
+    }
+
+    /// Notes one candidate's verdict for later searches.
+    pub fn judge(&self, filter: u64, candidate: &mut Candidate, passes: bool) {
+        let (block, at) = self.evidence.scope.find(candidate.place);
+        candidate.passes = Some(passes);
+        block.verdicts(filter, |verdicts| verdicts[at] = Some(passes));
     }
 
     /// The next best, best first.
@@ -100,6 +129,7 @@ impl Scan {
             };
             Candidate {
                 item,
+                passes: self.verdicts.get(place as usize).copied().flatten(),
                 place: place as usize,
                 copy,
             }

@@ -1,7 +1,8 @@
 //! Fills a shortlist with the best memories that pass the filter, which Postgres applies.
 //!
 //! It is asked about the best first, so that a broad filter costs little in a large scope, and for
-//! all that pass once that is the cheaper question. Either way the shortlist is the same.
+//! all that pass once that is the cheaper question. Either way the shortlist is the same. Its
+//! verdicts stay with the working set, so it is not asked about one row twice.
 
 use rustc_hash::FxHashSet;
 use uuid::Uuid;
@@ -13,7 +14,7 @@ use crate::{
         read::filter::Filter,
         stamps::{self, Scope},
     },
-    rank::{Candidate, Scan, Shortlist},
+    rank::{Scan, Shortlist},
     tenant::Tx,
 };
 
@@ -28,7 +29,14 @@ pub(super) async fn shortlist(
     size: usize,
 ) -> Result<Shortlist> {
     let mut shortlist = Shortlist::for_page_of(size);
-    let (mut is_sifted, mut seen) = (!filter.is_selective(), 0);
+    let digest = filter.is_selective().then(|| {
+        let mut sql = tx.sql("");
+        let clause = filter.clause(&mut sql, None);
+        sql.push(&clause);
+        sql.digest()
+    });
+    digest.inspect(|digest| scan.drop_failing(*digest));
+    let (mut seen, mut asked) = (0, 0);
     while shortlist.room() > 0 && scan.remaining() > 0 {
         // As many as should fill it, at the rate at which they have passed so far.
         let count = (shortlist.room() * (seen + 1) / (shortlist.taken() + 1))
@@ -36,33 +44,44 @@ pub(super) async fn shortlist(
             .max(shortlist.room())
             * 5
             / 4;
-        if !is_sifted && (filter.session_id.is_some() || (seen + count) * LOOKUP > scan.remaining())
-        {
-            let passing = all_passing(tx, scope, filter).await?;
-            scan.retain(|item| passing.contains(&item.id));
-            (is_sifted, seen) = (true, 0);
-            continue;
-        }
         let mut next = scan.next(count);
         seen += next.len();
-        if !filter.is_selective() {
-            next.retain(|candidate| candidate.item.is_active);
-        } else if !is_sifted {
-            let passing = passing_among(tx, &next, filter).await?;
-            next.retain(|candidate| passing.contains(&candidate.item.id));
+        let known = next
+            .iter()
+            .take_while(|candidate| candidate.passes.is_some())
+            .count();
+        next.drain(..known)
+            .for_each(|candidate| shortlist.offer(candidate));
+        let unknown = next.iter().filter(|candidate| candidate.passes.is_none());
+        let unknown = Vec::from_iter(unknown.map(|candidate| candidate.item.id));
+        if let Some(digest) = digest.filter(|_| shortlist.room() > 0 && !unknown.is_empty()) {
+            asked += unknown.len();
+            let is_for_all = filter.session_id.is_some() || asked * LOOKUP > scope.size();
+            let passing = if is_for_all {
+                all_passing(tx, scope, filter).await?
+            } else {
+                passing_among(tx, unknown, filter).await?
+            };
+            for candidate in next
+                .iter_mut()
+                .filter(|candidate| candidate.passes.is_none())
+            {
+                scan.judge(digest, candidate, passing.contains(&candidate.item.id));
+            }
+            if is_for_all {
+                scan.judge_all(digest, |item| passing.contains(&item.id));
+                seen = 0;
+            }
         }
+        // With no filter to ask about, the active ones are meant.
+        next.retain(|candidate| candidate.passes.unwrap_or(candidate.item.is_active));
         next.into_iter()
             .for_each(|candidate| shortlist.offer(candidate));
     }
     Ok(shortlist)
 }
 
-async fn passing_among(
-    tx: &Tx,
-    candidates: &[Candidate],
-    filter: &Filter,
-) -> Result<FxHashSet<Uuid>> {
-    let mut ids = Vec::from_iter(candidates.iter().map(|candidate| candidate.item.id));
+async fn passing_among(tx: &Tx, mut ids: Vec<Uuid>, filter: &Filter) -> Result<FxHashSet<Uuid>> {
     // In the order of the index, so that its pages are at hand.
     ids.sort_unstable();
     let mut sql = tx.sql("").bind(ids);

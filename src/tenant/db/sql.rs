@@ -2,6 +2,10 @@
 
 use pgvector::Vector;
 use sea_orm::{FromQueryResult, QueryResult, Statement, TryGetableMany, Value};
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::LazyLock,
+};
 
 use super::tx::Query;
 use crate::embed::Embedding;
@@ -58,6 +62,12 @@ impl<'t> Sql<'t> {
     /// Appends SQL. A caller's values go through [`Self::param`], never here.
     pub fn push(&mut self, text: &str) {
         self.text.push_str(text);
+    }
+
+    /// A hash of the text and the values, with a key that only this process has.
+    pub fn digest(&self) -> u64 {
+        static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        KEY.hash_one((&self.text, format!("{:?}", self.values)))
     }
 
     /// Every row, read by column name.

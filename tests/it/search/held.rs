@@ -238,3 +238,33 @@ async fn what_is_erased_leaves_a_gateway_that_nobody_searches() {
         (0, vec![])
     );
 }
+
+#[tokio::test]
+async fn a_filter_is_not_asked_about_twice_and_follows_every_change() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    for start in (0..500).step_by(100) {
+        org.remember_many(&agent, notes(start..start + 100)).await;
+    }
+    let statements = || app.gateway.services.metrics.statements.get();
+    let tagged = async |org: &Client, tag: &str| {
+        hits(
+            org,
+            &agent,
+            json!({"query": "tea 3", "embedding": vector(5), "filter": {"tags": [tag]}}),
+        )
+        .await
+    };
+    for round in 0..3 {
+        // Half of them are "broad", and one in fifty is "rare".
+        app.sql(&format!("SET LOCAL app.writer = 'gateway'; UPDATE memories SET tags = CASE (split_part(content, ' ', 2)::int + {round}) % 50
+    WHEN 0 THEN '{{rare, broad}}' ELSE CASE (split_part(content, ' ', 2)::int + {round}) % 2 WHEN 0 THEN '{{broad}}' ELSE '{{}}'::text[] END END")).await;
+        for tag in ["broad", "rare"] {
+            let cold = tagged(&org.through(&app.replica(Options::default()).await), tag).await;
+            assert_eq!((cold.len(), &tagged(&org, tag).await), (10, &cold));
+            let before = statements();
+            assert_eq!(tagged(&org, tag).await, cold);
+            assert_eq!(statements() - before, 1, "only the stamp is read");
+        }
+    }
+}

@@ -18,6 +18,7 @@ const PARTS: Record<keyof Hit["explanation"], string> = {
   context: "Conversation",
   speaker: "Speaker",
   date: "Date",
+  votes: "Votes",
   recency: "Recency",
 };
 
