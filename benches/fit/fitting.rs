@@ -140,7 +140,7 @@ impl Fitter<'_> {
         let (rough, fine) = both.split_at(Rough::NAMES.len());
         let mut weights = json!({
             "shortlisting": named(Rough::NAMES, &shortlisting), "rough": named(Rough::NAMES, rough), "fine": named(Fine::NAMES, fine),
-            "calibration": [1, 0, 0, 0, 0, 0],
+            "calibration": [1, 0, 0, 0, 0, 0, 0],
         });
         weights["calibration"] = self
             .calibrate(&parsed(&weights), is_seen)

@@ -17,12 +17,16 @@ const SUBJECT_SIZE: f32 = 60.0;
 const UNRELATED: f32 = 0.05;
 /// How many memories show whether the model does.
 const PROBES: usize = 16;
+/// The best of many passages is partly luck. Its distance grows by this share of the log of their number.
+const CHANCE: f32 = 0.1;
 /// The nearness of a memory that has no vector.
 pub(super) const FAR: f32 = -1.0;
 
 pub(super) struct Meaning {
     /// For each place, its best passage's nearness, leaving out what the whole scope is about.
     pub distinct: Vec<f32>,
+    /// 0 if the question lies among the memories as they do among themselves, and less if it is about something else.
+    pub belonging: f32,
     query: Vec<i16>,
     /// The usual cosine.
     usual: f32,
@@ -31,15 +35,18 @@ pub(super) struct Meaning {
 }
 
 impl Meaning {
-    /// With `is_plain`, nearness is the cosine itself.
+    /// With `is_plain`, nearness is the cosine itself, but for a long memory's luck.
     pub fn new(scope: &Scope, vector: &[f32], is_plain: bool) -> Self {
         let quantized = |vector: &[f32]| Vec::from_iter(vector.iter().copied().map(quantize));
         let query = quantized(vector);
         if is_plain {
-            let distinct = best_of_each(scope, &query, f32::NEG_INFINITY, |cosine| cosine);
+            let distinct = best_of_each(scope, &query, f32::NEG_INFINITY, |cosine, passages| {
+                cosine - (1.0 - cosine) * CHANCE * (passages as f32).ln()
+            });
             return Self {
                 distinct,
                 query,
+                belonging: 0.0,
                 usual: 0.0,
                 subject: Default::default(),
             };
@@ -59,9 +66,11 @@ impl Meaning {
         ));
         let (from, scale) = (usual - shared * among_themselves, 1.0 / (1.0 - usual));
         Self {
-            distinct: best_of_each(scope, &apart, FAR, |product| {
+            distinct: best_of_each(scope, &apart, FAR, |product, _| {
                 ((product - from) * scale).clamp(FAR, 1.5)
             }),
+            belonging: ((usual - among_themselves) / (1.0 - among_themselves).max(0.01))
+                .clamp(-0.5, 0.1),
             subject: (
                 quantized(&subject),
                 dot(vector, &subject),
@@ -102,8 +111,13 @@ impl Meaning {
     }
 }
 
-/// For each place, its largest product with `query`, or `none`.
-fn best_of_each(scope: &Scope, query: &[i16], none: f32, scale: impl Fn(f32) -> f32) -> Vec<f32> {
+/// For each place, `scale` of its largest product with `query` and of its number of passages, or `none`.
+fn best_of_each(
+    scope: &Scope,
+    query: &[i16],
+    none: f32,
+    scale: impl Fn(f32, usize) -> f32,
+) -> Vec<f32> {
     let (mut best, mut each) = (Vec::with_capacity(scope.places), Vec::new());
     for (_, block) in &scope.blocks {
         each.clear();
@@ -114,7 +128,7 @@ fn best_of_each(scope: &Scope, query: &[i16], none: f32, scale: impl Fn(f32) -> 
                 .iter()
                 .copied()
                 .reduce(f32::max)
-                .map_or(none, &scale)
+                .map_or(none, |best| scale(best, products.len()))
         }));
     }
     best

@@ -35,7 +35,7 @@ pub struct Weights {
     pub fine: Fine,
     /// Turns evidence into the log of the odds of being an answer: a factor for the evidence, and one
     /// for each of [`Scan::circumstances`].
-    pub calibration: [f32; 6],
+    pub calibration: [f32; 7],
 }
 
 impl Weights {
@@ -70,7 +70,7 @@ pub struct Ranked {
 
 impl Scan {
     /// What bears on every score of this search alike, and so on no order.
-    pub fn circumstances(&self) -> [f32; 5] {
+    pub fn circumstances(&self) -> [f32; 6] {
         // The more memories there are, the better the best of those that only seem to answer.
         let few = self.evidence.among_few;
         let size = self.evidence.scope.size().clamp(20, 500) as f32;
@@ -82,6 +82,10 @@ impl Scan {
             (1.0 - few) * words.unknown / words.whole.max(1.0),
             (1.0 - few) * words.whole,
             size.ln(),
+            self.evidence
+                .meaning
+                .as_ref()
+                .map_or(0.0, |meaning| meaning.belonging * self.evidence.fluency),
         ]
     }
 

@@ -144,7 +144,8 @@ async fn an_expired_memory_is_gone_from_a_warm_set_and_from_the_scores() {
     let without = page(&org, &agent).await;
     let id = org.remember_many(&agent, notes(10..11)).await.remove(0);
     // However slow the machine, some attempt sees it before it expires.
-    for seconds in [1, 4, 16, 64] {
+    let mut seconds = 1;
+    loop {
         app.sql(&format!(
             "UPDATE memories SET expires_at = now() + '{seconds} s' WHERE id = '{id}'"
         ))
@@ -152,6 +153,8 @@ async fn an_expired_memory_is_gone_from_a_warm_set_and_from_the_scores() {
         if page(&org, &agent).await.len() == 11 {
             break;
         }
+        assert!(seconds < 60, "it was never found");
+        seconds *= 4;
     }
     let has_expired = "SELECT bool_or(expires_at <= now()) FROM memories";
     eventually("it has expired", async || {
