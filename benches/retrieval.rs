@@ -1,11 +1,12 @@
 //! How much of each question's evidence a search finds, and whether its scores tell an answer from
-//! a non-answer, through the API of a running `memward dev` with default settings.
+//! a non-answer, and how much reaches the text of `recall`, through the API of a running `memward dev` with default settings.
 //!
 //! `cargo bench --bench retrieval -- FILE...`. `support::data` has the layouts. Each run makes a new org.
 
 mod support;
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use support::{
     Client,
@@ -13,6 +14,7 @@ use support::{
 };
 
 const MODES: [&str; 3] = ["HYBRID", "TEXT", "VECTOR"];
+const BUDGETS: [usize; 3] = [500, 2000, 8000];
 const MIN_SCORES: [f64; 4] = [0.1, 0.2, 0.3, 0.5];
 /// A set with this few agents gets a row for each, because each is a language of its own.
 const LISTED: usize = 3;
@@ -26,6 +28,8 @@ struct Outcome {
     answers: Vec<f64>,
     /// The best score of each question in another conversation.
     others: Vec<f64>,
+    /// For each budget and question: the evidence in `recall`'s text, its tokens, and the evidence in plainly packed hits.
+    packed: [Vec<[f64; 3]>; 3],
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -100,7 +104,49 @@ async fn main() -> Result<()> {
             cells.join(" | ")
         );
     }
+    println!(
+        "\n| data | tokens allowed | recall | tokens used | hits packed in order |\n|{}",
+        " --- |".repeat(5)
+    );
+    for (set, outcomes) in sets
+        .iter()
+        .zip(&outcomes)
+        .filter(|(_, outcomes)| !outcomes[0].others.is_empty())
+    {
+        for (at, budget) in BUDGETS.iter().enumerate() {
+            let [found, tokens, plain] = [0, 1, 2].map(|part| {
+                mean(
+                    outcomes
+                        .iter()
+                        .flat_map(|one| &one.packed[at])
+                        .map(|each| each[part]),
+                )
+            });
+            println!(
+                "| {} | {budget} | {found:.3} | {tokens:.0} | {plain:.3} |",
+                set.name
+            );
+        }
+    }
     Ok(())
+}
+
+/// What a hit takes on a line of its own, after its date.
+fn tokens(content: &str, time: Option<DateTime<Utc>>) -> usize {
+    let line = format!("{}: {content}\n", time.unwrap_or_default().date_naive());
+    tiktoken_rs::o200k_base_singleton()
+        .encode_ordinary(&line)
+        .len()
+}
+
+/// Takes the hits in order, passing over each that does not fit.
+fn pack(hits: &[usize], lengths: &[usize], mut room: usize) -> Vec<usize> {
+    let fits = |row: &usize| {
+        room.checked_sub(lengths[*row])
+            .map(|left| room = left)
+            .is_some()
+    };
+    hits.iter().copied().filter(fits).collect()
 }
 
 async fn store(client: &Client, name: &str, agent: &Agent) -> Result<Value> {
@@ -123,6 +169,12 @@ async fn measure(client: &Client, set: &Set) -> Result<Vec<Outcome>> {
     let mut outcomes = Vec::new();
     for (at, agent) in set.agents.iter().enumerate() {
         let mut outcome = Outcome::default();
+        let lengths = Vec::from_iter(
+            agent
+                .memories
+                .iter()
+                .map(|memory| tokens(&memory.content, memory.observed_at)),
+        );
         for question in &agent.questions {
             let ask = |id: &Value, mode| {
                 client.search(json!({"agentId": id, "query": question.text, "mode": mode, "first": agent.first}))
@@ -136,6 +188,17 @@ async fn measure(client: &Client, set: &Set) -> Result<Vec<Outcome>> {
                     .extend(best.filter(|_| mode == MODES[0]).map(|best| scores[best]));
             }
             if agent.is_conversation() {
+                let (hits, ..) = client
+                    .search(json!({"agentId": ids[at], "query": question.text, "first": 100}))
+                    .await?;
+                for (budget, packed) in BUDGETS.into_iter().zip(&mut outcome.packed) {
+                    let (found, tokens) = client.recall(json!({"agentId": ids[at], "query": question.text, "maxTokens": budget})).await?;
+                    packed.push([
+                        recall(&question.evidence, &found),
+                        tokens,
+                        recall(&question.evidence, &pack(&hits, &lengths, budget)),
+                    ]);
+                }
                 outcome
                     .others
                     .extend(ask(&ids[(at + 1) % ids.len()], MODES[0]).await?.1.first());

@@ -7,6 +7,7 @@ use axum::Router;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::llm::Llm;
 use crate::{
     embed::Embedder,
     http,
@@ -31,6 +32,7 @@ impl Gateway {
         settings: TenancySettings,
         embedder: Embedder,
         analyzer: Analyzer,
+        llm: Option<Llm>,
     ) -> anyhow::Result<Self> {
         let metrics = Arc::new(Metrics::default());
         let tenancy = Tenancy::open(settings, metrics.clone()).await?;
@@ -68,6 +70,7 @@ impl Gateway {
             services: Arc::new(Services {
                 embedder,
                 analyzer,
+                llm,
                 metrics,
             }),
             http: http::Settings::default(),

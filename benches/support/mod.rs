@@ -132,6 +132,22 @@ impl Client {
         Ok(())
     }
 
+    /// The number that each memory in a recall's text has as `row`, and the text's tokens.
+    pub async fn recall(&self, input: Value) -> Result<(Vec<usize>, f64)> {
+        let query = "query($input: RecallInput!) { recall(input: $input) { tokens memories { metadata } } }";
+        let recalled = &self.send(query, json!({"input": input})).await?.0["recall"];
+        let rows = recalled["memories"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|memory| Some(memory["metadata"]["row"].as_u64()? as usize));
+        Ok((
+            rows.collect::<Option<_>>()
+                .context("a memory is not one of the benchmark's")?,
+            recalled["tokens"].as_f64().unwrap_or_default(),
+        ))
+    }
+
     /// The number that each hit has as `row` in its metadata, their scores, and how long the search took.
     pub async fn search(&self, input: Value) -> Result<(Vec<usize>, Vec<f64>, Duration)> {
         let query = "query($input: SearchInput!) { search(input: $input) { score memory { id content metadata } } }";

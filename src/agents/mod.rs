@@ -1,7 +1,36 @@
 //! Agents: the owners of memories inside an org.
 
+mod choice;
+
+pub use self::choice::Choice;
+pub(crate) use self::choice::{may_make, unknown_name};
 pub use crate::entity::agent::Model as Agent;
 
+/// The most agents that one may read.
+const MAX_READS: usize = 32;
+const MAX_RETENTION_DAYS: i32 = 36_500;
+
+pub(crate) fn check_settings(reads: &[Uuid], retention_days: Option<i32>) -> Result<()> {
+    if retention_days.is_some_and(|days| !(1..=MAX_RETENTION_DAYS).contains(&days)) {
+        return Err(Code::BadInput.error(format!(
+            "retentionDays: must be from 1 to {MAX_RETENTION_DAYS}, or null for none"
+        )));
+    }
+    check::at_most("reads", reads.len(), MAX_READS)
+}
+
+/// A change to an agent's settings. What is not given stays as it is.
+pub struct Change {
+    pub reads: Option<Vec<Uuid>>,
+    /// `Some(None)` ends its retention period.
+    pub retention_days: Option<Option<i32>>,
+    pub extract_facts: Option<bool>,
+}
+
+use crate::error::Code;
+use crate::request::require_agents;
+use serde_json::json;
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -20,7 +49,7 @@ use crate::tenant::{Order, Scope, Tx, WriteTx};
 permits! {
     /// May see the agents that its bindings reach.
     AgentReader = Needs::any_of(&[Scope::MemoryRead, Scope::AgentManage]);
-    /// May make and rename agents. A clash of names would tell a bound caller of other agents.
+    /// May make and change agents. A clash of names would tell a bound caller of other agents.
     AgentManager = Needs::any_of(&[Scope::AgentManage]).unbound();
 }
 
@@ -72,6 +101,12 @@ impl AgentReader {
         self.snapshot.load(AgentId(id)).await
     }
 
+    /// Those of these agents that the caller can reach.
+    pub async fn agents_among(&self, ids: &[Uuid]) -> Result<Vec<Arc<Agent>>> {
+        let found = futures::future::try_join_all(ids.iter().map(|id| self.agent(*id))).await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
     pub async fn agent_named(&self, name: &str) -> Result<Option<Arc<Agent>>> {
         Ok(named(self.snapshot.tx(), "name", name).await?.map(Arc::new))
     }
@@ -95,6 +130,60 @@ impl AgentManager {
         };
         let agent = tx.insert(new).exec_with_returning(&tx).await?;
         commit(tx, "agent.create", agent).await
+    }
+
+    /// A new retention period reaches the agent's memories in the background.
+    pub async fn update_agent(&self, id: Uuid, mut change: Change) -> Result<Agent> {
+        check_settings(
+            change.reads.as_deref().unwrap_or_default(),
+            change.retention_days.flatten(),
+        )?;
+        if change.extract_facts == Some(true) && self.caller.services.llm.is_none() {
+            return Err(Code::BadInput.error("extractFacts: this gateway has no model to extract with; set MEMWARD_LLM_URL and MEMWARD_LLM_MODEL"));
+        }
+        if let Some(reads) = &mut change.reads {
+            *reads = Vec::from_iter(BTreeSet::from_iter(
+                reads.drain(..).filter(|other| *other != id),
+            ));
+        }
+        // Alone, so that no write under way goes by the old settings, and no agent to be read is being erased.
+        let tx = self.caller.tenant.write_alone();
+        let old = with_ids(&tx, vec![id])
+            .await?
+            .pop()
+            .ok_or_else(Error::agent_not_authorized)?;
+        let unknown =
+            Code::AgentNotAuthorized.error("reads: this org has no agent with one of these ids");
+        if let Some(reads) = &change.reads {
+            require_agents(&tx, reads)
+                .await
+                .map_err(|error| if error.item.is_some() { unknown } else { error })?;
+        }
+        let agent = Agent {
+            reads: change.reads.unwrap_or_else(|| old.reads.clone()),
+            retention_days: change.retention_days.unwrap_or(old.retention_days),
+            extract_facts: change.extract_facts.unwrap_or(old.extract_facts),
+            ..old.clone()
+        };
+        tx.update(agent::Entity)
+            .filter(Column::Id.eq(id))
+            .col_expr(Column::Reads, Expr::value(agent.reads.clone()))
+            .col_expr(Column::RetentionDays, Expr::value(agent.retention_days))
+            .col_expr(Column::ExtractFacts, Expr::value(agent.extract_facts))
+            .exec(&tx)
+            .await?;
+        if agent.retention_days != old.retention_days {
+            let begin = "INSERT INTO retention_changes (org_id, agent_id) VALUES ($1, $2)
+                ON CONFLICT (org_id, agent_id) DO UPDATE SET after_time = NULL, after_id = NULL";
+            tx.sql(begin).bind(id).execute().await?;
+        }
+        let detail = json!({"reads": agent.reads, "retentionDays": agent.retention_days, "extractFacts": agent.extract_facts});
+        Entry::new("agent.update")
+            .agent(id)
+            .detail(detail)
+            .record(&tx)
+            .await?;
+        tx.commit().await.map(|()| agent)
     }
 
     pub async fn rename_agent(&self, id: Uuid, name: &str) -> Result<Agent> {

@@ -8,12 +8,13 @@ use anyhow::{Result, anyhow, bail};
 use indicatif::ProgressBar;
 
 use super::target::Target;
+use crate::client::import::Document;
 use crate::client::import::{self, Lines, Options, Upload};
 
 /// The arguments of `memward import`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// JSON Lines of RememberInput, a memward export or mem0's get_all output; - for standard input
+    /// JSON Lines of RememberInput, OpenAI-style messages, a .md or .txt document, a memward export or mem0's get_all output; - for standard input
     file: PathBuf,
     #[command(flatten)]
     options: Options,
@@ -23,6 +24,12 @@ pub struct Args {
 
 /// Runs the import and prints its account, whether or not it reached the end.
 pub async fn run(args: Args) -> Result<()> {
+    if let Some(document) = Document::read(&args.file)? {
+        let account = document
+            .put(&args.target.connect().await?, &args.options)
+            .await?;
+        return Ok(writeln!(std::io::stdout(), "{account}")?);
+    }
     let (lines, bar) = import::open(&args.file)?;
     let client = args
         .target

@@ -88,6 +88,8 @@ pub struct Serving {
     #[command(flatten)]
     pub presidio: super::settings::Presidio,
     #[command(flatten)]
+    pub extraction: super::settings::Extraction,
+    #[command(flatten)]
     pub logging: Logging,
 }
 
@@ -98,7 +100,13 @@ impl Serving {
         stores: TenancySettings,
         embedder: Embedder,
     ) -> anyhow::Result<Gateway> {
-        let mut gateway = Gateway::open(stores, embedder, self.presidio.analyzer()?).await?;
+        let mut gateway = Gateway::open(
+            stores,
+            embedder,
+            self.presidio.analyzer()?,
+            self.extraction.llm()?,
+        )
+        .await?;
         gateway.http.cors_origins.clone_from(&self.cors_origins);
         Ok(gateway)
     }

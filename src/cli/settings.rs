@@ -7,6 +7,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::{dev_file::DevFile, logging};
 use crate::embed::Dialect;
+use crate::llm::Llm;
 use crate::{
     embed::{Embedder, ModelInfo, RemoteSettings},
     migrations,
@@ -225,5 +226,41 @@ impl Presidio {
             Some(url) => Analyzer::at(url, &self.presidio_language).context("MEMWARD_PRESIDIO_URL"),
             None => Ok(Analyzer::default()),
         }
+    }
+}
+
+/// The model that draws facts from conversations, for agents that opt in.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Extracting facts")]
+pub struct Extraction {
+    /// An OpenAI-compatible chat API, such as http://127.0.0.1:8080/v1 [default: none, and no agent can opt in]
+    #[arg(
+        long,
+        env = "MEMWARD_LLM_URL",
+        hide_env_values = true,
+        value_name = "URL",
+        requires = "llm_model"
+    )]
+    llm_url: Option<String>,
+    /// The name of its model
+    #[arg(long, env = "MEMWARD_LLM_MODEL", value_name = "NAME")]
+    llm_model: Option<String>,
+    /// Its API key
+    #[arg(
+        long,
+        env = "MEMWARD_LLM_KEY",
+        hide_env_values = true,
+        value_name = "KEY"
+    )]
+    llm_key: Option<String>,
+}
+
+impl Extraction {
+    pub fn llm(&self) -> anyhow::Result<Option<Llm>> {
+        let given = self.llm_url.as_deref().zip(self.llm_model.as_deref());
+        given
+            .map(|(url, model)| Llm::at(url, model, self.llm_key.as_deref()))
+            .transpose()
+            .context("MEMWARD_LLM_URL")
     }
 }

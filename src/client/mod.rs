@@ -97,9 +97,19 @@ struct Identified {
 pub struct Client {
     http: reqwest::Client,
     url: Url,
+    patience: Duration,
 }
 
 impl Client {
+    /// The same, for a request that may take minutes.
+    pub fn patient(&self) -> Self {
+        Self {
+            http: self.http.clone(),
+            url: self.url.clone(),
+            patience: 6 * TIMEOUT,
+        }
+    }
+
     /// Checks the credential, so that it does not fail halfway through a job.
     pub async fn check(&self) -> Result<(), Failure> {
         let probe = br#"{"query":"{ result: viewer { scopes } }"}"#;
@@ -137,8 +147,7 @@ impl Client {
         let mut http = http
             .default_headers(HeaderMap::from_iter(headers))
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(TIMEOUT);
+            .connect_timeout(Duration::from_secs(10));
         // A proxy named in the environment cannot reach this machine's loopback, and would see the key.
         if url.host_str().is_some_and(is_loopback) {
             http = http.no_proxy();
@@ -146,6 +155,7 @@ impl Client {
         Ok(Self {
             http: http.build()?,
             url,
+            patience: TIMEOUT,
         })
     }
 
@@ -214,6 +224,7 @@ impl Client {
         let response = self
             .http
             .post(self.url.clone())
+            .timeout(self.patience)
             .body(body.to_vec())
             .send()
             .await

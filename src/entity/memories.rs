@@ -43,6 +43,13 @@ tenant_table! {
         pub passages: Option<String>,
         pub claim: Option<Vec<u8>>,
         pub claim_reversed: Option<Vec<u8>>,
+        pub key: Option<String>,
+        pub role: Option<String>,
+        pub document_id: Option<Uuid>,
+        pub passage: Option<i32>,
+        pub extracted: bool,
+        pub retained_from: Option<DateTimeUtc>,
+        pub own_expiry: Option<DateTimeUtc>,
     }
 }
 

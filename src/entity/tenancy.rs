@@ -25,6 +25,9 @@ tenant_table! {
         pub id: Uuid,
         pub name: String,
         pub created_at: DateTimeUtc,
+        pub reads: Vec<Uuid>,
+        pub retention_days: Option<i32>,
+        pub extract_facts: bool,
     }
 }
 

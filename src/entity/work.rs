@@ -58,3 +58,29 @@ tenant_table! {
         pub detector: i16,
     }
 }
+
+tenant_table! {
+    /// An agent whose memories are being given its new retention period.
+    retention_change = "retention_changes" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub agent_id: Uuid,
+        pub after_time: Option<DateTimeUtc>,
+        pub after_id: Option<Uuid>,
+    }
+}
+
+tenant_table! {
+    /// Turns that a model is to draw facts from, and what came of it.
+    extraction = "extractions" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub agent_id: Uuid,
+        pub actor_id: Option<String>,
+        pub turns: Vec<Uuid>,
+        pub facts: Vec<Uuid>,
+        pub status: String,
+        pub problem: Option<String>,
+        pub attempts: i32,
+        pub due_at: DateTimeUtc,
+    }
+}

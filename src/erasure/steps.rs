@@ -20,7 +20,12 @@ const BATCH: usize = 1000;
 const RESUMED: u64 = 8;
 
 /// The tables that can name an actor in a row that no memory of theirs takes along.
-pub(super) const NAMING_ACTORS: &[&str] = &["memory_votes", "memory_tallies", "audit_pseudonyms"];
+pub(super) const NAMING_ACTORS: &[&str] = &[
+    "memory_votes",
+    "memory_tallies",
+    "audit_pseudonyms",
+    "extractions",
+];
 
 #[derive(FromQueryResult)]
 struct State {

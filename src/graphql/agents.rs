@@ -1,5 +1,6 @@
 //! Agents and actors.
 
+use async_graphql::MaybeUndefined;
 use std::sync::Arc;
 
 use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
@@ -54,7 +55,7 @@ impl Agent {
     }
 }
 
-/// An owner of memories inside an org. Every search is within one agent.
+/// An owner of memories inside an org.
 #[Object]
 impl Agent {
     /// The agent's id.
@@ -70,6 +71,32 @@ impl Agent {
     /// When the agent was made.
     async fn created_at(&self) -> Result<Time> {
         Ok(Time(self.row().await?.created_at))
+    }
+
+    /// The other agents whose memories it may read, as far as the caller can reach them.
+    async fn reads(&self) -> Result<Vec<Agent>> {
+        let others = async {
+            self.view
+                .permit::<AgentReader>()?
+                .agents_among(&self.row().await?.reads)
+                .await
+        };
+        Ok(others
+            .boxed()
+            .await?
+            .into_iter()
+            .map(|row| Self::new(&self.view, row))
+            .collect())
+    }
+
+    /// How many days its memories last after they were last written. Null: for ever.
+    async fn retention_days(&self) -> Option<Result<i32>> {
+        self.row().await.map(|row| row.retention_days).transpose()
+    }
+
+    /// Whether a model draws facts from what `addMessages` stores.
+    async fn extract_facts(&self) -> Result<bool> {
+        Ok(self.row().await?.extract_facts)
     }
 
     /// How many of its active memories the caller may see.
@@ -180,6 +207,19 @@ struct RenameAgentInput {
     name: String,
 }
 
+/// A change to an agent's settings. Fields left out keep their values.
+#[derive(InputObject)]
+struct UpdateAgentInput {
+    /// The agent to change.
+    id: ID,
+    /// Replaces the other agents whose memories it may read; at most 32. It cannot change them, does not read what they read, and sees no more end users than before.
+    reads: Option<Vec<ID>>,
+    /// Its memories, stored ones too, vanish this many days after they were last written. Null: they last.
+    retention_days: MaybeUndefined<i32>,
+    /// True sends its redacted turns to the gateway's model, which draws facts from them.
+    extract_facts: Option<bool>,
+}
+
 #[derive(Default)]
 pub struct AgentMutation;
 
@@ -194,6 +234,27 @@ impl AgentMutation {
         let row = ctx
             .permit::<AgentManager>()?
             .create_agent(&input.name)
+            .await?;
+        Ok(Some(Agent::new(&ctx.view().later(), row)))
+    }
+
+    /// Changes what an agent reads, how long it remembers, and whether it extracts facts.
+    async fn update_agent(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The change.")] input: UpdateAgentInput,
+    ) -> Result<Option<Agent>> {
+        let permit = ctx.permit::<AgentManager>()?;
+        let change = agents::Change {
+            reads: input
+                .reads
+                .map(|ids| scalars::uuids("reads", &ids))
+                .transpose()?,
+            retention_days: input.retention_days.into(),
+            extract_facts: input.extract_facts,
+        };
+        let row = permit
+            .update_agent(scalars::uuid("id", &input.id)?, change)
             .await?;
         Ok(Some(Agent::new(&ctx.view().later(), row)))
     }

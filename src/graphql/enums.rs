@@ -141,3 +141,29 @@ pub enum PiiAction {
     /// Kept in memories private to an actor, and redacted in shared ones.
     AllowPrivate,
 }
+
+/// Who said a turn.
+#[derive(Enum, Clone, Copy, PartialEq, Eq)]
+#[graphql(remote = "crate::memory::Role")]
+pub enum Role {
+    /// A person. Facts are extracted only from these turns.
+    User,
+    /// The model.
+    Assistant,
+    /// A prompt. It is kept and can be searched, and `recall` never returns it.
+    System,
+    /// A tool's output.
+    Tool,
+}
+
+/// How far an extraction has come.
+#[derive(Enum, Clone, Copy, PartialEq, Eq)]
+#[graphql(remote = "crate::extraction::Status")]
+pub enum ExtractionStatus {
+    /// It is waiting, under way, or about to be tried again.
+    Pending,
+    /// Its facts are stored.
+    Done,
+    /// Every attempt failed. `retryExtraction` starts over.
+    Failed,
+}

@@ -65,9 +65,14 @@ pub fn finish_errors(errors: &mut Vec<ServerError>, metrics: &Metrics) {
 }
 
 /// Names the batch item in an error about one.
-pub(super) fn in_batch(mut error: Error) -> Error {
+pub(super) fn in_batch(error: Error) -> Error {
+    in_list("inputs", error)
+}
+
+/// The same, for a batch that has another name.
+pub(super) fn in_list(list: &str, mut error: Error) -> Error {
     if let Some(item) = error.item {
-        error.message = format!("inputs[{item}].{}", error.message).into();
+        error.message = format!("{list}[{item}].{}", error.message).into();
     }
     error
 }

@@ -1,11 +1,13 @@
 //! The filter that lists and searches share.
 
+use super::enums::Role;
+use async_graphql::ID;
 use async_graphql::{InputObject, MaybeUndefined};
 
 use super::enums::{Category, MemoryStatus};
 use super::scalars::{self, Json, Time};
 use crate::error::Result;
-use crate::memory::read::filter::{Condition, Filter};
+use crate::memory::read::{condition::Condition, filter::Filter};
 
 /// Means the same in `memories` and in `search`. Every part that is given must hold.
 #[derive(InputObject, Default)]
@@ -30,6 +32,16 @@ pub struct MemoryFilter {
     statuses: Option<Vec<MemoryStatus>>,
     /// Read memories as they were stored at this time. What has since been forgotten or has expired stays gone.
     as_of: Option<Time>,
+    /// Only memories with this key.
+    key: Option<String>,
+    /// Only turns by one of these.
+    roles: Option<Vec<Role>>,
+    /// Only passages of this document.
+    document_id: Option<ID>,
+    /// At least one of these holds. A filter may have 32 others within it, and in those no `statuses` means any.
+    any_of: Option<Vec<MemoryFilter>>,
+    /// This does not hold. A memory that lacks what it tests passes.
+    not: Option<Box<MemoryFilter>>,
 }
 
 /// Compares within one JSON type; a value of another type does not match.
@@ -37,9 +49,13 @@ pub struct MemoryFilter {
 struct MetadataCondition {
     /// A top-level key of the metadata.
     key: String,
-    /// Equal to this value.
+    /// Keys below `key`, for nested objects.
+    path: Option<Vec<String>>,
+    /// Equal to this value as a whole: a list matches only that same list. For "one of these", use `in`; for "a list that has this", `contains`.
     eq: MaybeUndefined<Json>,
-    /// Equal to one of these, of which there may be 256.
+    /// The value is a list that has this member.
+    contains: Option<Json>,
+    /// Equal to one of these, of which there may be 256. `eq` with a list means something else: that very list.
     #[graphql(name = "in")]
     any_of: Option<Vec<Json>>,
     /// At least this number or string. Strings compare by code point.
@@ -56,7 +72,11 @@ fn each<T, U: From<T>>(given: Vec<T>) -> Vec<U> {
 pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
     let filter = filter.unwrap_or_default();
     let condition = |given: MetadataCondition| Condition {
-        key: given.key,
+        path: [given.key]
+            .into_iter()
+            .chain(given.path.into_iter().flatten())
+            .collect(),
+        contains: given.contains.map(|json| json.0),
         any_of: given
             .any_of
             .map(|values| values.into_iter().map(|json| json.0).collect()),
@@ -82,5 +102,16 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
         statuses: filter.statuses.map(each),
         as_of: filter.as_of.map(|time| time.0),
         prints: Vec::new(),
+        key: filter.key,
+        roles: filter.roles.map(each),
+        document: scalars::optional_uuid("filter.documentId", filter.document_id)?,
+        any_of: filter
+            .any_of
+            .map(|parts| parts.into_iter().map(Some).map(read).collect())
+            .transpose()?,
+        not: filter
+            .not
+            .map(|part| read(Some(*part)).map(Box::new))
+            .transpose()?,
     })
 }

@@ -1,6 +1,7 @@
 //! The `Memory` type and its edges.
 
 use super::scalars;
+use super::{documents::Document, enums::Role};
 use async_graphql::{ID, InputObject, Object, SimpleObject};
 use futures::FutureExt;
 use uuid::Uuid;
@@ -115,6 +116,43 @@ impl Memory {
         self.body()
             .map(|body| body.session_id.as_deref())
             .transpose()
+    }
+
+    /// At most one active memory of its agent and actor has this.
+    async fn key(&self) -> Option<Result<&str>> {
+        self.body().map(|body| body.key.as_deref()).transpose()
+    }
+
+    /// Who said it, if it is a turn of a conversation.
+    async fn role(&self) -> Option<Result<Role>> {
+        self.body()
+            .map(|body| body.role.map(Into::into))
+            .transpose()
+    }
+
+    /// The name of whoever said this turn. It is kept in the metadata, under `speaker`.
+    async fn speaker(&self) -> Option<Result<&str>> {
+        self.body().map(memory::Memory::speaker).transpose()
+    }
+
+    /// The document that this is a passage of.
+    async fn document(&self) -> Option<Result<Document>> {
+        let found = async { self.reader()?.document_of(&self.shown).await };
+        found
+            .boxed()
+            .await
+            .map(|found| found.map(Into::into))
+            .transpose()
+    }
+
+    /// Its number in that document, from 1.
+    async fn passage(&self) -> Option<Result<i32>> {
+        self.body().map(|body| body.passage).transpose()
+    }
+
+    /// A model drew it from the turns that it is `DERIVED_FROM`.
+    async fn extracted(&self) -> Result<bool> {
+        Ok(self.body()?.extracted)
     }
 
     /// The text, with personal data replaced as the org's policy says.

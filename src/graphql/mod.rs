@@ -7,10 +7,13 @@ mod agents;
 mod audit;
 mod conflicts;
 mod connection;
+mod conversation;
+mod documents;
 mod enums;
 mod erasure;
 mod errors;
 mod events;
+mod extraction;
 mod feedback;
 mod filter;
 mod keys;
@@ -65,7 +68,9 @@ pub struct Query(
     writes::WriteQuery,
     erasure::ErasureQuery,
     events::EventQuery,
+    extraction::ExtractionQuery,
     // A root field is looked for from the last of these to the first, so the busiest come last.
+    conversation::ConversationQuery,
     search::SearchQuery,
     memories::MemoryQuery,
 );
@@ -82,6 +87,9 @@ pub struct Mutation(
     transfer::TransferMutation,
     privacy::PrivacyMutation,
     review::ReviewMutation,
+    documents::DocumentMutation,
+    extraction::ExtractionMutation,
+    conversation::ConversationMutation,
     writes::WriteMutation,
     erasure::ErasureMutation,
 );
@@ -116,10 +124,13 @@ pub fn page_size(field: &str) -> Option<u32> {
         | "erasures"
         | "quarantinedMemories"
         | "apiKeys"
-        | "breakGlassRequests" => page::DEFAULT_SIZE,
+        | "breakGlassRequests"
+        | "extractions"
+        | "facts" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => memories::DEFAULT_TOP,
         "export" | "restore" | "previewRestore" | "rememberMany" | "previewWrites" | "byAgent"
-        | "series" => page::MAX_ITEMS,
+        | "series" | "recall" | "addMessages" => page::MAX_ITEMS,
+        "reads" => 32,
         _ => return None,
     };
     Some(size as u32)

@@ -14,6 +14,9 @@ use tokio::time::{Instant, timeout_at};
 use super::once;
 use crate::error::Code;
 
+/// The largest has thousands of passages.
+const TIME_TO_EMBED_A_DOCUMENT: std::time::Duration = std::time::Duration::from_secs(270);
+
 /// When a request's unfinished fields are given up.
 #[derive(Clone, Copy)]
 pub struct Deadline(pub Instant);
@@ -35,7 +38,10 @@ impl<T: ContainerType> ContainerType for Root<T> {
             whole = field;
             ctx.item = &whole;
         }
-        let Deadline(deadline) = *ctx.data_unchecked();
+        let Deadline(mut deadline) = *ctx.data_unchecked();
+        if ctx.item.node.name.node == "putDocument" {
+            deadline += TIME_TO_EMBED_A_DOCUMENT;
+        }
         let late = || {
             let error = Code::LimitExceeded
                 .error("the request's deadline passed before this field finished");

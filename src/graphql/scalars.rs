@@ -9,6 +9,7 @@ use chrono::{DateTime, Datelike, SecondsFormat, Utc};
 use uuid::Uuid;
 
 use crate::iso8601;
+use crate::{agents::Choice, memory::Agents, page::MAX_ITEMS};
 use crate::{
     error::{Code, Result},
     tenant::ActorId,
@@ -142,4 +143,32 @@ pub(super) fn actor(field: &str, id: MaybeUndefined<String>) -> Result<Option<Ac
         ))),
         MaybeUndefined::Value(id) => ActorId::parse(field, &id).map(Some),
     }
+}
+
+/// The agent that an input names, by `agentId` or by `agent`.
+pub(super) fn agent(id: Option<ID>, name: Option<String>) -> Result<Choice> {
+    match (optional_uuid("agentId", id)?, name) {
+        (Some(_), Some(_)) => Err(Code::BadInput.error("agentId, agent: give only one")),
+        (id, name) => Ok(id
+            .map(Choice::Id)
+            .or(name.map(Choice::Name))
+            .unwrap_or_default()),
+    }
+}
+
+/// The same for a read, which may have `agentIds` instead.
+pub(super) fn agents(id: Option<ID>, name: Option<String>, ids: Option<Vec<ID>>) -> Result<Agents> {
+    match (agent(id, name)?, ids) {
+        (one, None) => Ok(Agents::From(one)),
+        (Choice::Unsaid, Some(ids)) if (1..=MAX_ITEMS).contains(&ids.len()) => {
+            uuids("agentIds", &ids).map(Agents::Exactly)
+        }
+        _ => Err(Code::BadInput.error(format!(
+            "agentIds: give 1 to {MAX_ITEMS}, and neither agentId nor agent"
+        ))),
+    }
+}
+
+pub(super) fn uuids(field: &str, ids: &[ID]) -> Result<Vec<Uuid>> {
+    ids.iter().map(|id| uuid(field, id)).collect()
 }

@@ -8,6 +8,7 @@ use crate::access::{
 use crate::agents::{AgentManager, AgentReader};
 use crate::audit::Auditor;
 use crate::erasure::{ActorEraser, AgentEraser, OrgEraser, ReceiptReader};
+use crate::extraction::{ExtractionReader, Extractor};
 use crate::memory::{Deleter, PiiInspector, Reader, Reviewer, Subscriber, Writer};
 use crate::org::{AllowlistReader, Member, OrgManager};
 use crate::request::{Needs, Permit};
@@ -22,7 +23,8 @@ pub const TABLE: &[Row] = &[
     ("Query", &["viewer"], Some(Member::NEEDS)),
     ("Query", &["detectPii", "redactPii"], Some(PiiInspector::NEEDS)),
     ("Query", &["agent", "agents", "node"], Some(AgentReader::NEEDS)),
-    ("Query", &["actors", "hotMemories", "memories", "memory", "search", "stats"], Some(Reader::NEEDS)),
+    ("Query", &["actors", "hotMemories", "memories", "memory", "recall", "search", "stats"], Some(Reader::NEEDS)),
+    ("Query", &["extraction", "extractions"], Some(ExtractionReader::NEEDS)),
     ("Query", &["eventCursor"], Some(Subscriber::NEEDS)),
     ("Query", &["previewWrites"], Some(Writer::NEEDS)),
     ("Query", &["previewRestore"], Some(Restorer::NEEDS)),
@@ -34,14 +36,15 @@ pub const TABLE: &[Row] = &[
     ("Query", &["orgPolicy"], Some(OrgManager::NEEDS)),
     ("Query", &["auditCheckpoint", "auditConsistencyProof", "auditInclusionProof", "auditLeaves", "auditLog", "verifyAuditLog"], Some(Auditor::NEEDS)),
     ("Query", &["breakGlassRequest", "breakGlassRequests"], Some(BreakGlassParty::NEEDS)),
-    ("Mutation", &["feedback", "relate", "remember", "rememberMany", "supersede", "updateMemory"], Some(Writer::NEEDS)),
+    ("Mutation", &["addMessages", "feedback", "putDocument", "relate", "remember", "rememberMany", "supersede", "updateMemory"], Some(Writer::NEEDS)),
+    ("Mutation", &["retryExtraction"], Some(Extractor::NEEDS)),
     ("Mutation", &["restore"], Some(Restorer::NEEDS)),
-    ("Mutation", &["forget"], Some(Deleter::NEEDS)),
+    ("Mutation", &["forget", "forgetDocument", "forgetMany"], Some(Deleter::NEEDS)),
     ("Mutation", &["deleteQuarantinedMemory", "releaseMemory", "resolveConflict"], Some(Reviewer::NEEDS)),
     ("Mutation", &["eraseActor"], Some(ActorEraser::NEEDS)),
     ("Mutation", &["eraseAgent"], Some(AgentEraser::NEEDS)),
     ("Mutation", &["eraseOrg"], Some(OrgEraser::NEEDS)),
-    ("Mutation", &["createAgent", "renameAgent"], Some(AgentManager::NEEDS)),
+    ("Mutation", &["createAgent", "renameAgent", "updateAgent"], Some(AgentManager::NEEDS)),
     ("Mutation", &["createApiKey", "revokeApiKey", "rotateApiKey"], Some(KeyManager::NEEDS)),
     ("Mutation", &["issueToken"], Some(TokenIssuer::NEEDS)),
     ("Mutation", &["setAllowedCidrs", "setLanguage", "setPiiPolicy"], Some(OrgManager::NEEDS)),
@@ -54,6 +57,8 @@ pub const TABLE: &[Row] = &[
     ("Memory", &["*"], Some(Reader::NEEDS)),
     ("Agent", &["memoryCount"], Some(Reader::NEEDS)),
     ("Agent", &["*"], None),
+    ("Extraction", &["facts"], Some(Reader::NEEDS)),
+    ("Extraction", &["*"], None),
     ("MemoryEvent", &["memory"], Some(Reader::NEEDS)),
     ("MemoryEvent", &["*"], None),
 ];

@@ -18,8 +18,13 @@ use crate::page;
 /// What to look for, and where.
 #[derive(InputObject)]
 struct SearchInput {
-    /// The agent whose memories are searched.
-    agent_id: ID,
+    /// This agent and those that it reads. With no agent named: all that the caller may read.
+    agent_id: Option<ID>,
+    /// The same, by name.
+    agent: Option<String>,
+    /// Exactly these agents.
+    agent_ids: Option<Vec<ID>>,
+
     /// A question or some words. Punctuation is text, never syntax.
     query: Option<String>,
     /// The query's vector from the configured model, for callers that already have one.
@@ -102,7 +107,7 @@ pub struct SearchQuery;
 
 #[Object]
 impl SearchQuery {
-    /// An agent's most relevant memories, best first. If the query has a value that the org redacts, the response's `extensions.notices` says so.
+    /// The most relevant memories, best first, in one ranking over all the agents meant. If the query has a value that the org redacts, the response's `extensions.notices` says so.
     async fn search(
         &self,
         ctx: &Context<'_>,
@@ -110,7 +115,7 @@ impl SearchQuery {
     ) -> Result<Option<Vec<SearchHit>>> {
         let reader = ctx.permit::<Reader>()?;
         let search = Search {
-            agent: scalars::uuid("agentId", &input.agent_id)?,
+            agents: scalars::agents(input.agent_id, input.agent, input.agent_ids)?,
             query: input.query,
             embedding: input.embedding,
             mode: input.mode.map(Into::into).unwrap_or_default(),

@@ -1,5 +1,10 @@
 //! Storing, revising, relating and forgetting memories.
 
+use super::{
+    enums::Role,
+    filter::{self, MemoryFilter},
+};
+use crate::memory::write::Forgetting;
 use async_graphql::{Context, ID, InputObject, MaybeUndefined, Object, SimpleObject};
 
 use super::enums::{Category, RelationshipKind};
@@ -15,8 +20,11 @@ use crate::request::View;
 /// A memory to store.
 #[derive(InputObject)]
 struct RememberInput {
-    /// The agent that it belongs to.
-    agent_id: ID,
+    /// The agent, by id. With neither this nor `agent`: the credential's own, or else the one named `default`.
+    agent_id: Option<ID>,
+    /// The agent, by name. A caller with `agent:manage` makes it by writing to it.
+    agent: Option<String>,
+
     /// The text; at most 32 KiB.
     content: String,
     /// The end user it is private to. Left out, it is the bound actor's.
@@ -41,6 +49,10 @@ struct RememberInput {
     embedding: Option<Vec<f32>>,
     /// Sending the same write with this key again replays the result; another write with it is a `CONFLICT`. Keys are per agent and actor. With a `sessionId`, a write under a new key is never a repeat.
     idempotency_key: Option<String>,
+    /// At most one active memory of an agent and actor has a key, so writing it again supersedes. An end user's keyed memories are their profile. A key is never redacted.
+    key: Option<String>,
+    /// Makes it a turn of a conversation, which is never a repeat. `addMessages` is the easier way.
+    role: Option<Role>,
 }
 
 /// A change to a memory. Fields left out keep their values.
@@ -95,8 +107,8 @@ struct WritePreview {
 /// The result of storing one memory.
 #[derive(SimpleObject)]
 #[graphql(complex)]
-struct RememberResult {
-    /// Null when the memory was quarantined. Without `memory:read`, it holds only its id and what the caller sent.
+pub(super) struct RememberResult {
+    /// Null when the memory was quarantined, or a message had no text. Without `memory:read`, it holds only its id and what the caller sent.
     memory: Option<Memory>,
     #[graphql(flatten)]
     report: WritePreview,
@@ -132,7 +144,7 @@ impl From<Preview> for WritePreview {
 }
 
 impl RememberResult {
-    fn new(view: &View, result: Remembered) -> Self {
+    pub(super) fn new(view: &View, result: Remembered) -> Self {
         Self {
             memory: result.memory.map(|shown| Memory::new(view, shown)),
             report: result.report.into(),
@@ -158,7 +170,11 @@ fn labels(
 impl RememberInput {
     fn read(self, ctx: &Context<'_>) -> Result<NewMemory> {
         Ok(NewMemory {
-            agent_id: scalars::uuid("agentId", &self.agent_id)?,
+            agent: scalars::agent(self.agent_id, self.agent)?,
+            key: self.key,
+            role: self.role.map(Into::into),
+            message_id: None,
+            is_extracted: false,
             actor: scalars::actor("actorId", self.actor_id)?,
             shared: self.shared,
             session_id: self.session_id,
@@ -326,9 +342,36 @@ impl WriteMutation {
         &self,
         ctx: &Context<'_>,
         #[graphql(desc = "The memory's id.")] id: ID,
+        #[graphql(desc = "Also forget what it superseded, all the way back.")] lineage: Option<
+            bool,
+        >,
     ) -> Result<Option<bool>> {
         ctx.permit::<Deleter>()?
-            .forget(scalars::lookup(&id))
+            .forget(scalars::lookup(&id), lineage == Some(true))
+            .await
+            .map(Some)
+    }
+
+    /// Deletes the memories that all the given arguments mean, and returns how many. It needs ids, or a filter that is not empty and `memory:read`. What the caller may only read is left alone.
+    async fn forget_many(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Only this agent's.")] agent_id: Option<ID>,
+        #[graphql(desc = "At most 1,000.")] ids: Option<Vec<ID>>,
+        #[graphql(
+            desc = "As in `memories`, so superseded memories go only if `statuses` names them."
+        )]
+        filter: Option<MemoryFilter>,
+        #[graphql(desc = "Only count them.")] dry_run: Option<bool>,
+    ) -> Result<Option<usize>> {
+        let deleter = ctx.permit::<Deleter>()?;
+        deleter
+            .forget_many(Forgetting {
+                agent: scalars::optional_uuid("agentId", agent_id)?,
+                ids: ids.map(|ids| scalars::uuids("ids", &ids)).transpose()?,
+                filter: filter::read(filter)?,
+                is_dry_run: dry_run == Some(true),
+            })
             .await
             .map(Some)
     }

@@ -14,6 +14,7 @@ use crate::memory::{search, sweep};
 use crate::request::{Caller, Services};
 use crate::tenant::{Tenancy, TenantCtx, WriteTx};
 use crate::{audit, erasure};
+use crate::{extraction, memory::retention};
 
 /// A job that an org has something for.
 type Work = (Uuid, Job);
@@ -28,6 +29,8 @@ enum Job {
     Erasure,
     Reprocess,
     VectorIndex,
+    Retention,
+    Extraction,
 }
 
 impl Job {
@@ -44,6 +47,8 @@ impl Job {
                 drop(tx);
                 return erasure::resume(&caller.tenant).await;
             }
+            Self::Retention => retention::apply_change(&tx).await?,
+            Self::Extraction => return Box::pin(extraction::next(caller, tx)).await,
             Self::Expiry => sweep::expired(&tx).await?,
             // It waits for other services, so it trades the transaction for a lease.
             Self::Reprocess => return Box::pin(reprocess::batch(caller, tx)).await,

@@ -1,10 +1,13 @@
 //! Everything that can be done with memories.
 
 pub mod conflicts;
+pub mod documents;
 mod inspect;
 mod model;
 mod prints;
 pub mod read;
+pub mod recall;
+pub mod retention;
 pub mod review;
 pub(crate) mod row;
 pub mod search;
@@ -13,7 +16,10 @@ pub mod sweep;
 pub(crate) mod whom;
 pub mod write;
 
-pub use self::model::{Category, Label, Memory, RelationshipKind, ScreenedMemory, Status};
+pub use self::model::{
+    Category, DOCUMENT, Label, Memory, RelationshipKind, Role, SPEAKER, ScreenedMemory, Status,
+};
+pub use self::stamps::Agents;
 use crate::{
     audit,
     request::{Needs, permits},

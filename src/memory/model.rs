@@ -56,6 +56,31 @@ pub enum Status {
     Quarantined,
 }
 
+/// Who said a turn, as chat APIs tell them apart.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    User,
+    Assistant,
+    System,
+    Tool,
+}
+
+// Names are free text, so they are kept under these keys of the metadata, where the PII policy and the guard see them.
+pub const SPEAKER: &str = "speaker";
+pub const DOCUMENT: &str = "document";
+
 /// A category, and how sure the writer was of it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 
@@ -81,6 +106,16 @@ pub struct Memory {
     pub agent_id: Uuid,
     pub actor_id: Option<String>,
     pub session_id: Option<String>,
+    /// At most one active memory of an agent and actor has it.
+    pub key: Option<String>,
+    /// Set for a turn of a conversation.
+    pub role: Option<Role>,
+    /// Set for a passage: its document, and its number there.
+    pub document_id: Option<Uuid>,
+    pub passage: Option<i32>,
+    /// A model made it, and it goes when a turn that it came from is forgotten.
+    #[serde(default)]
+    pub extracted: bool,
     pub text: FreeText,
     /// Most confident first, and never empty.
     pub labels: Vec<Label>,
@@ -120,6 +155,17 @@ impl Memory {
             ..self
         }
     }
+
+    /// The name of whoever said this turn.
+    pub fn speaker(&self) -> Option<&str> {
+        self.role.and(self.text.metadata[SPEAKER].as_str())
+    }
+
+    /// The name of the document that this is a passage of.
+    pub fn document_name(&self) -> Option<&str> {
+        self.document_id.and(self.text.metadata[DOCUMENT].as_str())
+    }
+
     pub fn category(&self) -> Category {
         self.labels
             .first()

@@ -67,6 +67,11 @@ row! {
         created_at: DateTime<Utc>,
         expires_at: Option<DateTime<Utc>>,
         pending: bool,
+        key: Option<String>,
+        role: Option<String>,
+        document_id: Option<Uuid>,
+        passage: Option<i32>,
+        extracted: bool,
     }
     // Also columns of `memory_revisions`.
     REVISED {
@@ -131,6 +136,11 @@ impl Row {
             agent_id: self.agent_id,
             actor_id: self.actor_id,
             session_id: self.session_id,
+            key: self.key,
+            role: self.role.and_then(|role| role.parse().ok()),
+            document_id: self.document_id,
+            passage: self.passage,
+            extracted: self.extracted,
             text: FreeText {
                 content: self.content,
                 tags: self.tags,

@@ -13,6 +13,7 @@ use crate::{
     request::Snapshot,
     tenant::{ActorId, Owner, Partition, Sql, Stamp, Tx, WriteTx},
 };
+use crate::{agents::Choice, check};
 
 /// A partition, as one snapshot has it.
 #[derive(Clone)]
@@ -44,35 +45,61 @@ impl Scope {
 /// Whom a read for a prompt means.
 pub(crate) struct Meant<'a> {
     pub filter: &'a Filter,
+    /// Whose memories, with the shared ones, if the caller is not bound to say so.
+    pub actor: Option<&'a ActorId>,
     /// Every end user's private memories are meant.
     pub all_actors: bool,
     /// How else the caller could say whom it means, for the error if it has not.
     pub ways: &'static str,
 }
 
-/// The partitions of these agents that the caller sees and the filter leaves in.
+/// Whose memories a read covers.
+#[derive(Clone)]
+pub enum Agents {
+    /// This one and those that it reads, or with none named all that the caller may read.
+    From(Choice),
+    Exactly(Vec<Uuid>),
+}
+
+/// The partitions of these agents that the caller sees and the filter leaves in. None of them is empty.
 pub(crate) async fn scope(
     snapshot: &Snapshot,
-    agents: &[Uuid],
+    agents: &Agents,
     meant: &Meant<'_>,
 ) -> Result<Scope> {
-    let owners = owners(snapshot.tx().tenant().actor(), meant.filter);
-    let of_agent = |agent: &Uuid| {
-        Vec::from_iter(owners.iter().map(|owner| Partition {
-            agent: *agent,
-            owner: owner.clone(),
-        }))
-    };
-    let mut scope = read(snapshot.tx(), agents.iter().flat_map(of_agent).collect()).await?;
-    for agent in agents {
-        // A tally that the caller can see already proves that it reaches the agent.
-        if !scope
+    let tx = snapshot.tx();
+    let mut scope = tallies(
+        tx,
+        agents,
+        &owners(whom::actor(tx.tenant(), meant.actor)?, meant.filter),
+    )
+    .await?;
+    scope.partitions.retain(|one| one.stamp != Stamp::default());
+    // A tally that the caller can see already proves that it reaches the agent.
+    let is_seen = |agent: &Uuid| {
+        scope
             .partitions
             .iter()
-            .any(|one| one.partition.agent == *agent && one.stamp.size != 0)
-        {
-            agents::reach(snapshot, Some(*agent)).await?;
+            .any(|one| one.partition.agent == *agent)
+    };
+    match agents {
+        Agents::From(Choice::Id(agent)) if !is_seen(agent) => {
+            agents::reach(snapshot, Some(*agent)).await?
         }
+        Agents::Exactly(all) => {
+            for agent in all.iter().filter(|agent| !is_seen(agent)) {
+                agents::reach(snapshot, Some(*agent)).await?;
+            }
+        }
+        // An agent that the caller's first write will make has nothing yet.
+        Agents::From(Choice::Name(name))
+            if scope.partitions.is_empty() && !agents::may_make(tx.tenant(), name) =>
+        {
+            agents::named(tx, "agent", name)
+                .await?
+                .ok_or_else(agents::unknown_name)?;
+        }
+        Agents::From(_) => {}
     }
     for one in scope
         .partitions
@@ -83,7 +110,7 @@ pub(crate) async fn scope(
             // The same rows, so end users' searches can share its working set.
             one.partition.owner = Owner::Shared;
         } else if !meant.all_actors {
-            whom::refuse_if_private(snapshot.tx(), one.partition.agent, meant.ways).await?;
+            whom::refuse_if_private(tx, one.partition.agent, meant.ways).await?;
         }
     }
     Ok(scope)
@@ -101,23 +128,48 @@ fn owners(bound: Option<&ActorId>, filter: &Filter) -> Vec<Owner> {
     }
 }
 
-/// Reads stamps in one statement, under the caller's policies, and no other partition's tallies.
-pub(crate) async fn read(tx: &Tx, partitions: Vec<Partition>) -> Result<Scope> {
-    let agents = BTreeSet::from_iter(partitions.iter().map(|partition| partition.agent));
-    let actors = Vec::from_iter(
-        partitions
-            .iter()
-            .filter_map(|partition| match &partition.owner {
-                Owner::Actor(actor) => Some(actor.as_str().to_owned()),
-                _ => None,
-            }),
-    );
-    let has = |owner: Owner| partitions.iter().any(|partition| partition.owner == owner);
-    let mut sql = tx.sql("").bind(Vec::from_iter(agents));
+/// These partitions' stamps, in the order given.
+pub(crate) async fn read(tx: &Tx, partitions: Vec<Partition>) -> Result<Vec<Stamped>> {
+    let agents = Agents::Exactly(Vec::from_iter(BTreeSet::from_iter(
+        partitions.iter().map(|partition| partition.agent),
+    )));
+    let owners = Vec::from_iter(partitions.iter().map(|partition| partition.owner.clone()));
+    let found = tallies(tx, &agents, &owners).await?.partitions.into_iter();
+    let mut found = HashMap::<_, _>::from_iter(found.map(|one| (one.partition.clone(), one)));
+    let stamped = |partition| {
+        found.remove(&partition).unwrap_or(Stamped {
+            partition,
+            stamp: Stamp::default(),
+            terms: 0,
+            has_private: false,
+        })
+    };
+    Ok(partitions.into_iter().map(stamped).collect())
+}
+
+/// Reads stamps in one statement, under the caller's policies, and no other owner's tallies.
+async fn tallies(tx: &Tx, agents: &Agents, owners: &[Owner]) -> Result<Scope> {
+    let actors = Vec::from_iter(owners.iter().filter_map(|owner| match owner {
+        Owner::Actor(actor) => Some(actor.as_str().to_owned()),
+        _ => None,
+    }));
+    let (has, mut sql) = (|owner: Owner| owners.contains(&owner), tx.sql(""));
+    let with_reads = |which: String| {
+        format!("(SELECT id || reads FROM agents WHERE org_id = $1 AND {which})::uuid[]")
+    };
+    let agents = match agents {
+        Agents::Exactly(ids) => sql.param(ids.clone()),
+        Agents::From(Choice::Id(id)) => with_reads(format!("id = {}", sql.param(*id))),
+        Agents::From(Choice::Name(name)) => {
+            check::filled("agent", name, check::MAX_NAME_BYTES)?;
+            with_reads(format!("name = {}", sql.param(name)))
+        }
+        Agents::From(Choice::Unsaid) => "ARRAY(SELECT id FROM agents WHERE org_id = $1)".into(),
+    };
     let sums = |is_whole: bool, actor: &str, condition: &str| {
         format!(
             "SELECT {is_whole}, agent_id, {actor}, bit_xor(stamp), sum(searchable)::bigint, sum(terms)::bigint, count(actor_id) > 0, now()
-             FROM memory_tallies WHERE org_id = $1 AND agent_id = ANY($2) {condition} GROUP BY 2, 3"
+             FROM memory_tallies WHERE org_id = $1 AND agent_id = ANY({agents}) {condition} GROUP BY 2, 3"
         )
     };
     let mut selects = Vec::new();
@@ -141,38 +193,30 @@ pub(crate) async fn read(tx: &Tx, partitions: Vec<Partition>) -> Result<Scope> {
         bool,
         DateTime<Utc>,
     );
-    let rows: Vec<Sums> = if selects.is_empty() {
+    let mut rows: Vec<Sums> = if selects.is_empty() {
         Vec::new()
     } else {
         sql.values().await?
     };
 
-    let (now, mut found) = (
-        rows.first().map_or_else(Utc::now, |row| row.7),
-        HashMap::new(),
-    );
-    for (is_whole, agent, actor, hash, size, terms, has_private, _) in rows {
-        let owner = if is_whole {
-            Owner::Everyone
-        } else {
-            Owner::of_row(actor)
-        };
-        found.insert(
-            Partition { agent, owner },
-            (Stamp { hash, size }, terms, has_private),
-        );
-    }
-    let stamped = |partition| {
-        let (stamp, terms, has_private) = found.get(&partition).copied().unwrap_or_default();
-        Stamped {
-            partition,
-            stamp,
-            terms,
-            has_private,
-        }
+    let now = rows.first().map_or_else(Utc::now, |row| row.7);
+    // In one order, so that equal scores fall the same way everywhere.
+    rows.sort_unstable();
+    let stamped = |(is_whole, agent, actor, hash, size, terms, has_private, _): Sums| Stamped {
+        partition: Partition {
+            agent,
+            owner: if is_whole {
+                Owner::Everyone
+            } else {
+                Owner::of_row(actor)
+            },
+        },
+        stamp: Stamp { hash, size },
+        terms,
+        has_private,
     };
     Ok(Scope {
-        partitions: partitions.into_iter().map(stamped).collect(),
+        partitions: rows.into_iter().map(stamped).collect(),
         now,
     })
 }

@@ -76,6 +76,10 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
 
 /// Deletes memories that have expired. Reads stopped showing them at the time.
 pub async fn expired(tx: &WriteTx) -> Result<bool> {
+    // The facts that came from a turn outlive its expiry.
+    tx.sql("SELECT set_config('app.expiring', 'on', true) WHERE $1 IS NOT NULL")
+        .execute()
+        .await?;
     let purge = tx.sql(
         "DELETE FROM memories WHERE org_id = $1 AND id = ANY(ARRAY(
              SELECT id FROM memories WHERE org_id = $1 AND expires_at <= now() LIMIT $2 FOR UPDATE SKIP LOCKED))",

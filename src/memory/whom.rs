@@ -5,6 +5,7 @@ use uuid::Uuid;
 use super::row::READABLE;
 use crate::error::{Code, Error, Result};
 use crate::tenant::Tx;
+use crate::tenant::{ActorId, TenantCtx};
 
 /// Those of the agents that hold a private memory which a read could return.
 pub(super) async fn holding_private(tx: &Tx, agents: Vec<Uuid>) -> Result<Vec<Uuid>> {
@@ -33,4 +34,34 @@ pub(super) async fn refuse_if_private(tx: &Tx, agent: Uuid, ways: &str) -> Resul
 /// For a write that names no end user, and does not say that it is shared.
 pub(crate) fn unsaid_in_write() -> Error {
     Code::ActorRequired.error("actorId: say whose memory this is, or give shared: true to show it to every end user of the agent")
+}
+
+/// The end user that a caller acts for or names. It may not name another than its own.
+pub(super) fn actor<'a>(
+    tenant: &'a TenantCtx,
+    named: Option<&'a ActorId>,
+) -> Result<Option<&'a ActorId>> {
+    match (tenant.actor(), named) {
+        (Some(own), Some(named)) if own != named => {
+            Err(Code::Forbidden.error("actorId: this caller is bound to another actor"))
+        }
+        (own, named) => Ok(own.or(named)),
+    }
+}
+
+/// The end user that a write is private to, given what it says of being shared.
+pub(super) fn in_write<'a>(
+    tenant: &'a TenantCtx,
+    named: Option<&'a ActorId>,
+    shared: Option<bool>,
+) -> Result<Option<&'a str>> {
+    match (shared, actor(tenant, named)?) {
+        (Some(true), Some(_)) if named.is_some() => {
+            Err(Code::BadInput.error("shared: give either actorId or shared: true, not both"))
+        }
+        (Some(true), Some(_)) => Err(Code::Forbidden
+            .error("shared: a caller bound to an actor cannot write a shared memory")),
+        (Some(false), None) => Err(unsaid_in_write()),
+        (_, actor) => Ok(actor.map(ActorId::as_str)),
+    }
 }

@@ -17,6 +17,7 @@ use super::{
 pub struct Facts<'r> {
     pub id: Uuid,
     pub token: Uuid,
+    pub agent: Uuid,
     pub actor: Option<&'r str>,
     pub session: Option<&'r str>,
     pub observed_at: DateTime<Utc>,
@@ -36,7 +37,7 @@ pub struct Item {
     pub created_at: i64,
     pub expires_at: i64,
     pub is_active: bool,
-    /// A hash of its end user and its session, or 0 if it has no session.
+    /// A hash of its agent, its end user and its session, or 0 if it has no session.
     pub(super) conversation: u64,
     /// What it shares with the same end user's copies of its text.
     pub(super) copy: u64,
@@ -103,7 +104,7 @@ impl Loaded {
                 .map_or(i64::MAX, |time| time.timestamp_micros()),
             is_active: facts.is_active,
             conversation: facts.session.map_or(0, |session| {
-                FxBuildHasher.hash_one((facts.actor, session)) | 1
+                FxBuildHasher.hash_one((facts.agent, facts.actor, session)) | 1
             }),
             copy: FxBuildHasher.hash_one(facts.id),
             speaker: [None; 2],

@@ -66,6 +66,18 @@ impl Outline {
             length: found.length.cast_signed(),
         }
     }
+
+    /// Makes it a turn by a person, or by a machine whatever its name.
+    pub fn mark_role(&mut self, is_person: bool) {
+        if let Some(at) = self.terms.iter().position(|term| term == BY_ASSISTANT) {
+            self.terms.remove(at);
+            self.frequencies.remove(at);
+        }
+        if !is_person {
+            self.terms.push(BY_ASSISTANT.into());
+            self.frequencies.push(0);
+        }
+    }
 }
 
 fn marks(content: &str, language: Language) -> Vec<String> {

@@ -66,6 +66,8 @@ pub struct Ranked {
     /// From 0 to 1.
     pub score: f64,
     pub explanation: Explanation,
+    /// The question that it answers, or else the answer to the one that it asks.
+    pub partner: Option<Item>,
 }
 
 impl Scan {
@@ -206,6 +208,7 @@ impl Scan {
             explanation.scale_to(relevance, question.vector.is_some());
             explanation.recency = credit(candidate.item.observed_at) * *left;
             ranked.push(Ranked {
+                partner: self.evidence.partner(candidate.place),
                 item: candidate.item,
                 score: (relevance + explanation.recency).min(1.0),
                 explanation,

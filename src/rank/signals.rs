@@ -206,6 +206,18 @@ impl Evidence {
         }
     }
 
+    /// The turn before this one if that asks, or else the one after if this one does.
+    pub fn partner(&self, place: usize) -> Option<Item> {
+        let before = self.follows[place]
+            .then(|| self.scope.item(place - 1))
+            .filter(|before| before.asks);
+        let after = || {
+            (self.follows[place + 1] && self.scope.item(place).asks)
+                .then(|| self.scope.item(place + 1))
+        };
+        before.or_else(after).filter(|item| item.is_active).copied()
+    }
+
     #[inline]
     fn distinct(&self, place: usize) -> f32 {
         self.meaning

@@ -23,12 +23,15 @@ pub use self::{
     snapshot::Snapshot,
     view::View,
 };
+use crate::llm::Llm;
 use crate::{embed::Embedder, metrics::Metrics, pii::Analyzer, tenant::TenantCtx};
 
 /// What use cases need beside the stores. None of it holds tenant data.
 pub struct Services {
     pub embedder: Embedder,
     pub analyzer: Analyzer,
+    /// Extracts facts, if the gateway has one.
+    pub llm: Option<Llm>,
     pub metrics: Arc<Metrics>,
 }
 

@@ -87,6 +87,8 @@ pub struct TenantCtx {
     pub(super) key: Option<Uuid>,
     pub(super) scopes: Scopes,
     pub(super) binding: Binding,
+    /// The actor is the request's choice, and not the credential's limit.
+    pub(super) is_narrowed: bool,
     pub(super) credential: Arc<Credential>,
     pub(super) peer: Peer,
     /// Whose share of the pool it waits for: its org's, once it is verified.
@@ -102,6 +104,7 @@ impl TenantCtx {
             key: None,
             scopes: Scopes::of_an_org(),
             binding,
+            is_narrowed: false,
             credential: Arc::default(),
             peer: Peer::default(),
             queue: org,
@@ -185,11 +188,36 @@ impl TenantCtx {
 
     /// Binds this context to an actor. It can only narrow: a bound credential keeps its actor.
     pub fn acting_for(mut self, actor: ActorId) -> Result<Self> {
+        self.is_narrowed |= self.binding.actor.is_none();
         if *self.binding.actor.get_or_insert_with(|| actor.clone()) == actor {
             Ok(self)
         } else {
             Err(Code::Forbidden.error("Memward-Actor: this credential is bound to another actor"))
         }
+    }
+
+    /// Whether the credential itself is held to an actor.
+    pub fn is_bound_for_good(&self) -> bool {
+        self.binding.actor.is_some() && !self.is_narrowed
+    }
+
+    /// The same credential with no actor, for making the agent that a write names. Whoever calls this has checked that it may.
+    pub(crate) fn for_new_agent(&self) -> Self {
+        let mut tenant = self.clone();
+        tenant.binding.actor = None;
+        tenant
+    }
+
+    /// Background work on one agent, for one end user if any, which Postgres then holds to those.
+    pub(crate) fn held_to(&self, agent: Uuid, actor: Option<String>) -> Self {
+        Self::system(
+            self.stores.clone(),
+            self.org,
+            Binding {
+                agent: Some(agent),
+                actor: actor.map(ActorId::stored),
+            },
+        )
     }
 
     /// The whole org, with no credential, for carrying out an erasure that this caller has already

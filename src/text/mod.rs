@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use aws_lc_rs::digest::{SHA256, digest};
 
 pub use language::Language;
-pub use passages::{is_long, passages};
+pub use passages::{is_long, passages, passages_of_document};
 use scan::{Role, Side, Token};
 
 /// The most bytes in a term.

@@ -9,6 +9,7 @@ use crate::memory::Status;
 use crate::memory::write::input::{Fields, MAX_ID_BYTES};
 use crate::pii::{Categories, Category};
 use crate::tenant::ActorId;
+use crate::{agents, memory::DOCUMENT};
 
 /// Leaves room in a 32-bit column for what is added later, and for the sum of two.
 const MAX_COUNT: i32 = 1_000_000_000;
@@ -58,6 +59,7 @@ impl Record {
         match self {
             Self::Agent(agent) => {
                 check::filled("name", &agent.name, check::MAX_NAME_BYTES)?;
+                agents::check_settings(&agent.reads, agent.retention_days)?;
                 require(!agent.id.is_nil(), "id: must not be the nil UUID")?;
                 time("createdAt", agent.created_at)
             }
@@ -68,6 +70,18 @@ impl Record {
                     .iter()
                     .try_for_each(|id| check::filled("sessionId", id, MAX_ID_BYTES))?;
                 count("revision", memory.revision, 1)?;
+                memory
+                    .key
+                    .iter()
+                    .try_for_each(|key| check::filled("key", key, MAX_ID_BYTES))?;
+                memory
+                    .passage
+                    .iter()
+                    .try_for_each(|number| count("passage", *number, 1))?;
+                require(
+                    memory.passage.is_none() || memory.metadata[DOCUMENT].is_string(),
+                    "passage: its metadata names no document",
+                )?;
                 count("helpfulVotes", memory.helpful_votes, 0)?;
                 count("unhelpfulVotes", memory.unhelpful_votes, 0)?;
                 time("observedAt", memory.observed_at)?;

@@ -130,6 +130,8 @@ impl Exporter {
             );
         }
         require_agent(&tx, subject.agent).await?;
+        // The agents that it reads are not its to take along.
+        subject.agent = subject.agent.or(self.caller.tenant.agent_id());
         // Naming someone who has been erased would store their id again.
         let known = tx.sql("SELECT true FROM memories WHERE org_id = $1 AND actor_id = $2 LIMIT 1");
         let is_known = known.bind(actor).value::<bool>().await?.is_some();

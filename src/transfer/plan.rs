@@ -1,6 +1,7 @@
 //! Decides what becomes of each record, given what the org holds. Nothing is ever overwritten.
 
 use sea_orm::QueryOrder;
+use sea_orm::QueryTrait;
 use std::collections::{HashMap, HashSet};
 
 use chrono::Utc;
@@ -123,14 +124,24 @@ impl Holdings {
         let either = agent::Column::Id
             .eq_any(agents)
             .or(agent::Column::Name.eq_any(names));
-        let agents = tx.find(agent::Entity).filter(either).all(tx).await?;
-        let mut memories = with_ids(tx, memories).select_only().columns([
-            Column::Id,
-            Column::AgentId,
-            Column::ActorId,
-            Column::Revision,
-            Column::Status,
-        ]);
+        // Nothing is restored into an agent that the caller only reads.
+        let own = tx.tenant().agent_id();
+        let agents = tx
+            .find(agent::Entity)
+            .filter(either)
+            .apply_if(own, |select, own| select.filter(agent::Column::Id.eq(own)))
+            .all(tx)
+            .await?;
+        let mut memories = with_ids(tx, memories)
+            .apply_if(own, |select, own| select.filter(Column::AgentId.eq(own)))
+            .select_only()
+            .columns([
+                Column::Id,
+                Column::AgentId,
+                Column::ActorId,
+                Column::Revision,
+                Column::Status,
+            ]);
         if purpose == Purpose::Write {
             memories = memories.lock(LockType::KeyShare);
         }

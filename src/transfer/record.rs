@@ -1,9 +1,11 @@
 //! The records of an export. `docs/import-export.md` describes each.
 
+use crate::memory::Role;
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::ops::Not;
 use uuid::Uuid;
 
 use crate::agents::Agent;
@@ -31,6 +33,12 @@ pub(super) struct AgentRecord {
     pub id: Uuid,
     pub name: String,
     pub created_at: DateTime<Utc>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention_days: Option<i32>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub extract_facts: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +64,15 @@ pub(super) struct MemoryRecord {
     pub updated_at: DateTime<Utc>,
     pub expires_at: Option<DateTime<Utc>>,
     pub superseded_at: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// Its number in the document that its metadata names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passage: Option<i32>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub extracted: bool,
 }
 
 /// What a memory used to say. It is a record of its own because a history has no bound.
@@ -92,6 +109,9 @@ impl Record {
             id,
             name,
             created_at,
+            reads,
+            retention_days,
+            extract_facts,
             ..
         }: Agent,
     ) -> Self {
@@ -99,6 +119,9 @@ impl Record {
             id,
             name,
             created_at,
+            reads,
+            retention_days,
+            extract_facts,
         })
     }
     pub fn memory(memory: &Screened<Memory>) -> Self {
@@ -126,6 +149,10 @@ impl Record {
             updated_at: memory.updated_at,
             expires_at: memory.expires_at,
             superseded_at: memory.superseded_at,
+            key: memory.key.clone(),
+            role: memory.role,
+            passage: memory.passage,
+            extracted: memory.extracted,
         })
     }
 
@@ -174,6 +201,11 @@ impl Record {
                 expires_at: record.expires_at,
                 superseded_at: record.superseded_at,
                 verdict: Verdict::default(),
+                key: record.key.clone(),
+                role: record.role,
+                document_id: None,
+                passage: record.passage,
+                extracted: record.extracted,
             }),
             Self::Revision(past) => Some(Memory {
                 id: past.memory_id,

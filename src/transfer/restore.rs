@@ -14,6 +14,7 @@ use super::record::Record;
 use crate::error::Result;
 use crate::memory::row::Row;
 use crate::memory::write::{Entry, Fingerprints, Incoming, Target, Write, pipeline};
+use crate::memory::{DOCUMENT, documents};
 use crate::memory::{Memory, Status, audit_entry};
 use crate::page::MAX_ITEMS;
 use crate::pii::Admitted;
@@ -141,7 +142,16 @@ impl Write for Restore<'_> {
         };
         let admitted =
             pipeline::admit(self.caller, settings, sent.iter().map(incoming).collect()).await?;
-        let entry = |((item, sent), admitted): ((usize, Memory), Admitted)| {
+        let entry = |((item, mut sent), admitted): ((usize, Memory), Admitted)| {
+            let document = sent.passage.and(sent.text.metadata[DOCUMENT].as_str());
+            sent.document_id = document.map(|name| {
+                documents::id_of(
+                    &plan.fingerprinter,
+                    sent.agent_id,
+                    sent.actor_id.as_deref(),
+                    name,
+                )
+            });
             let fingerprints = Fingerprints::of_memory(&plan.fingerprinter, &sent);
             // One that left its org in quarantine, redacted, is still for a reviewer to release.
             let mut memory = sent.admitted(&admitted);
@@ -185,8 +195,9 @@ impl Write for Restore<'_> {
             return Ok(false);
         }
         // The memories need their agents to be there.
-        let agents = r#"INSERT INTO agents (org_id, id, name, created_at)
-            SELECT $1, r.* FROM jsonb_to_recordset($2) r (id uuid, name text, "createdAt" timestamptz)"#;
+        let agents = r#"INSERT INTO agents (org_id, id, name, created_at, reads, retention_days, extract_facts)
+            SELECT $1, id, name, "createdAt", coalesce(reads, '{}'), "retentionDays", coalesce("extractFacts", false)
+            FROM jsonb_to_recordset($2) r (id uuid, name text, "createdAt" timestamptz, reads uuid[], "retentionDays" int, "extractFacts" boolean)"#;
         self.insert(planned, tx, "agent", agents)
             .await
             .map(|()| true)

@@ -128,7 +128,7 @@ async fn a_gateway_needs_every_key_that_another_has_wrapped_with() {
             secret_keys: keys.join(",").parse().unwrap(),
             access: Default::default(),
         };
-        memward::gateway::Gateway::open(settings, embedder().await, Default::default())
+        memward::gateway::Gateway::open(settings, embedder().await, Default::default(), None)
             .await
             .is_ok()
     };

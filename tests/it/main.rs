@@ -5,6 +5,7 @@ mod agents;
 mod audit;
 mod commands;
 mod conflicts;
+mod conversation;
 mod deployment;
 mod doctor;
 mod embedders;

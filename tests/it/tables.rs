@@ -36,6 +36,8 @@ async fn check<E: EntityTrait>(app: &App, entity: E) -> &'static str {
 #[tokio::test]
 async fn each_table_has_an_entity_that_reads_its_rows() {
     let (app, _) = upgraded().await;
+    app.sql("INSERT INTO retention_changes SELECT org_id, id, now(), id FROM agents;
+             INSERT INTO extractions (org_id, id, agent_id, turns) SELECT org_id, id, id, ARRAY[id] FROM agents").await;
     macro_rules! check_each {
         ($($module:ident)+) => { vec![$(check(&app, entity::$module::Entity).await),+] };
     }
@@ -43,7 +45,7 @@ async fn each_table_has_an_entity_that_reads_its_rows() {
         org org_secret agent api_key sign_up
         break_glass_request erasure memory memory_revision memory_term
         relationship escalation memory_vote idempotency_record memory_event
-        memory_tally vector_move reprocessing audit_entry audit_pseudonym
+        memory_tally vector_move retention_change extraction reprocessing audit_entry audit_pseudonym
         audit_queue audit_seal audit_checkpoint embedding_model expected_protection secret_check
     );
     tables.sort_unstable();

@@ -93,7 +93,7 @@ impl AgentSample {
             .unwrap_or_default();
         let memory = |&(days_ago, actor, category, tag, text): &Note| -> Result<_> {
             Ok(NewMemory {
-                agent_id,
+                agent: crate::agents::Choice::Id(agent_id),
                 actor: actor
                     .map(|actor| ActorId::parse("actorId", actor))
                     .transpose()?,

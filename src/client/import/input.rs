@@ -11,7 +11,7 @@ use super::fields::Fields;
 use crate::memory::Category;
 
 const KNOWN: &str = "content, agentId, actorId, shared, sessionId, category, labels, tags, metadata, \
-    observedAt, expiresAt, embedding and idempotencyKey";
+    observedAt, expiresAt, embedding, idempotencyKey, key and role";
 
 /// A memory to store. The gateway checks the values; only the shape is checked here.
 #[derive(Default, Serialize)]
@@ -42,6 +42,10 @@ pub struct Input {
     pub embedding: Option<Vec<f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     /// For a row of mem0's.
     #[serde(skip)]
     pub origin: Option<Origin>,
@@ -58,6 +62,25 @@ pub struct Label {
 impl Input {
     pub fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|end| end <= Utc::now())
+    }
+
+    /// Whether a line has a field that a chat's message never has.
+    pub fn is_meant(fields: &Fields) -> bool {
+        [
+            "agentId",
+            "shared",
+            "category",
+            "labels",
+            "tags",
+            "metadata",
+            "observedAt",
+            "expiresAt",
+            "embedding",
+            "idempotencyKey",
+            "key",
+        ]
+        .iter()
+        .any(|name| fields.has(name))
     }
 
     /// Reads the fields of a `RememberInput`.
@@ -81,6 +104,8 @@ impl Input {
             expires_at: fields.time("expiresAt")?,
             embedding: fields.take("embedding", "a list of numbers")?,
             idempotency_key: fields.identifier("idempotencyKey")?,
+            key: fields.identifier("key")?,
+            role: fields.text("role")?.map(|role| role.to_ascii_uppercase()),
             origin: None,
         };
         fields.finish(KNOWN)?;

@@ -5,9 +5,11 @@
 
 mod account;
 mod batch;
+mod document;
 mod fields;
 mod input;
 mod mem0;
+mod messages;
 mod records;
 mod rehearsal;
 mod source;
@@ -16,6 +18,7 @@ mod upload;
 mod versions;
 
 pub use self::{
+    document::Document,
     source::{Lines, open},
     upload::{Options, Upload},
 };

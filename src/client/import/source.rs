@@ -1,5 +1,6 @@
 //! Reads the input on a thread of its own, a little ahead of the requests.
 
+use super::messages::{self, Chat};
 use std::{
     fmt,
     fs::File,
@@ -24,7 +25,7 @@ pub const MAX_ENTRY_BYTES: usize = 1 << 20;
 /// Enough of the input to tell its format.
 const START_BYTES: u64 = 1024;
 const ROW: &str = "row";
-pub const FORMATS: &str = "import reads JSON Lines of RememberInput (each with \"content\"), a memward export, and the output of mem0's get_all (rows with \"memory\")";
+pub const FORMATS: &str = "import reads JSON Lines of RememberInput (each with \"content\"), OpenAI-style messages, Markdown and text files, a memward export, and the output of mem0's get_all (rows with \"memory\")";
 
 /// Where in the input something is: a line, or a row of one JSON document.
 #[derive(Clone, Copy)]
@@ -56,17 +57,39 @@ pub struct Line<T = Entry> {
 /// The entries in order. An error is the last item.
 pub type Lines = mpsc::Receiver<Result<Line>>;
 
+/// A file, with its size unless it is a pipe.
+pub(super) fn file(path: &Path) -> Result<(File, Option<u64>)> {
+    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    let about = file.metadata()?;
+    if about.is_dir() {
+        bail!("{} is a folder; give a file", path.display());
+    }
+    Ok((file, about.is_file().then_some(about.len())))
+}
+
+pub(super) fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
+}
+
+/// Whether a line is in a format that import knows.
+pub(super) fn is_entry(json: &str) -> bool {
+    Fields::parse(json).is_ok_and(|fields| {
+        ["content", "memory", "version", "messages", "role"]
+            .iter()
+            .any(|name| fields.has(name))
+    })
+}
+
 /// Starts reading a file, or standard input for `-`.
 pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
     let (bytes, size): (Box<dyn Read + Send>, _) = if path == Path::new("-") {
         (Box::new(io::stdin()), None)
     } else {
-        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        let about = file.metadata()?;
-        if about.is_dir() {
-            bail!("{} is a folder; give a file", path.display());
-        }
-        (Box::new(file), about.is_file().then_some(about.len()))
+        let (file, size) = file(path)?;
+        (Box::new(file), size)
     };
     let (bar, template) = match size {
         Some(size) => (
@@ -76,16 +99,14 @@ pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
         None => (ProgressBar::no_length(), "{spinner} {msg}"),
     };
     let bar = bar.with_style(ProgressStyle::with_template(template)?);
-    let text = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(bar.wrap_read(bytes));
+    let text = decoded(bar.wrap_read(bytes));
     let (sender, lines) = mpsc::channel(128);
     // Not one of the runtime's threads: it would wait for a read of standard input at exit.
     std::thread::spawn(move || {
         let mut reader = Reader {
             sender,
             frame: Frame::default(),
+            chat: Chat::default(),
             is_recognised: false,
         };
         if let Err(error) = reader.read(text) {
@@ -98,6 +119,7 @@ pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
 struct Reader {
     sender: mpsc::Sender<Result<Line>>,
     frame: Frame,
+    chat: Chat,
     /// Whether an entry has shown the input to be in a known format.
     is_recognised: bool,
 }
@@ -122,6 +144,17 @@ impl Reader {
                 number += 1;
                 self.pass_on(Location { unit: ROW, number }, row.as_bytes())
             })?;
+        } else if messages::begins_document(&start) {
+            let mut whole = Vec::new();
+            text.take(MAX_ENTRY_BYTES as u64 + 1)
+                .read_to_end(&mut whole)?;
+            self.pass_on(
+                Location {
+                    unit: "line",
+                    number: 1,
+                },
+                &whole,
+            )?;
         } else {
             self.read_lines(text)?;
         }
@@ -152,20 +185,20 @@ impl Reader {
     }
 
     fn pass_on(&mut self, location: Location, json: &[u8]) -> Result<()> {
-        let Some(entry) = self.parse(location, json).context(location)? else {
-            return Ok(());
-        };
-        let line = Line {
-            location,
-            bytes: json.len(),
-            entry,
-        };
-        self.sender
-            .blocking_send(Ok(line))
-            .map_err(|_| anyhow!("the import has stopped"))
+        let entries = self.parse(location, json).context(location)?;
+        let bytes = json.len() / entries.len().max(1);
+        entries.into_iter().try_for_each(|entry| {
+            self.sender
+                .blocking_send(Ok(Line {
+                    location,
+                    bytes,
+                    entry,
+                }))
+                .map_err(|_| anyhow!("the import has stopped"))
+        })
     }
 
-    fn parse(&mut self, location: Location, json: &[u8]) -> Result<Option<Entry>> {
+    fn parse(&mut self, location: Location, json: &[u8]) -> Result<Vec<Entry>> {
         if json.len() > MAX_ENTRY_BYTES {
             bail!("longer than {MAX_ENTRY_BYTES} bytes");
         }
@@ -175,14 +208,10 @@ impl Reader {
         // Files that were joined with `cat` keep their byte-order marks.
         let json = json.trim_start_matches('\u{feff}').trim_end();
         if json.is_empty() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let fields = Fields::parse(json);
-        self.is_recognised |= fields.as_ref().is_ok_and(|fields| {
-            ["content", "memory", "version"]
-                .iter()
-                .any(|name| fields.has(name))
-        });
+        self.is_recognised = self.is_recognised || is_entry(json);
         if !self.is_recognised {
             let cause = fields
                 .err()
@@ -192,12 +221,19 @@ impl Reader {
             bail!("{cause}; {FORMATS}");
         }
         let fields = fields?;
-        if fields.has("version") && fields.has("type") {
-            Ok(self.frame.read(fields)?.map(Entry::Record))
+        Ok(if fields.has("version") && fields.has("type") {
+            Vec::from_iter(self.frame.read(fields)?.map(Entry::Record))
+        } else if fields.has("messages") {
+            messages::conversation(fields)?
+                .into_iter()
+                .map(Entry::Input)
+                .collect()
+        } else if fields.has("role") && !fields.has("memory") && !Input::is_meant(&fields) {
+            Vec::from_iter(self.chat.message(fields)?.map(Entry::Input))
         } else if (location.unit == ROW || fields.has("memory")) && !fields.has("content") {
-            mem0::row(fields).map(Some)
+            vec![mem0::row(fields)?]
         } else {
-            Input::read(fields).map(|input| Some(Entry::Input(input)))
-        }
+            vec![Entry::Input(Input::read(fields)?)]
+        })
     }
 }

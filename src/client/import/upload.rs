@@ -26,13 +26,16 @@ const NO_SCRATCH: &str = "a dry run needs a temporary file; set TMPDIR to a fold
 pub struct Options {
     /// The agent that gets the memories, created if missing [default: the one that each line names]
     #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
+    pub(super) agent: Option<String>,
+    /// The end user whose memories these are, where a line or a document names none
+    #[arg(long, value_name = "ID", conflicts_with = "share_unowned")]
+    pub(super) actor: Option<String>,
     /// Check every line and give the counts, but write nothing
     #[arg(long)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     /// Import lines and mem0 rows that name no user, as memories that all users of the agent see
     #[arg(long)]
-    share_unowned: bool,
+    pub(super) share_unowned: bool,
 }
 
 /// One run of the import.
@@ -96,7 +99,9 @@ impl Upload {
                     .await;
             }
             Entry::Mem0 { input, .. }
-                if input.actor_id.is_none() && !self.options.share_unowned =>
+                if input.actor_id.is_none()
+                    && !self.options.share_unowned
+                    && self.options.actor.is_none() =>
             {
                 self.account.unowned += 1;
                 return Ok(());
@@ -114,6 +119,9 @@ impl Upload {
                 .await
                 .context(location)?,
         );
+        if input.actor_id.is_none() && input.shared.is_none() {
+            input.actor_id.clone_from(&self.options.actor);
+        }
         if input.actor_id.is_some() {
             self.with_private.insert(input.agent_id);
         } else if input.shared.is_none() && self.options.share_unowned {

@@ -1,6 +1,8 @@
 //! Which memories are meant. Lists, searches and counts all get their SQL from here, which is why
 //! a filter means the same in each.
 
+use super::condition::Condition;
+use crate::memory::Role;
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 use uuid::Uuid;
@@ -9,17 +11,17 @@ use super::history;
 use crate::check;
 use crate::entity::hint;
 use crate::error::{Code, Result};
+use crate::memory::prints::Prints;
 use crate::memory::row::READABLE;
 use crate::memory::write::input;
 use crate::memory::{Category, Status};
-use crate::memory::{prints::Prints, row::object};
 use crate::pii::{Action, FreeText};
 use crate::tenant::Tx;
 use crate::tenant::{ActorId, Sql, TenantCtx};
-use serde_json::json;
 
 const MAX_CONDITIONS: usize = 16;
-const MAX_CHOICES: usize = 256;
+/// Filters within one filter, at any depth.
+const MAX_PARTS: usize = 32;
 
 /// Every part that is given must hold.
 #[derive(Clone, Default, PartialEq)]
@@ -28,6 +30,10 @@ pub struct Filter {
     /// True for the shared memories alone, and false for the private ones.
     pub shared: Option<bool>,
     pub session_id: Option<String>,
+    pub key: Option<String>,
+    pub document: Option<Uuid>,
+    /// Has any of these.
+    pub roles: Option<Vec<Role>>,
     /// Has any of these among its labels.
     pub categories: Option<Vec<Category>>,
     pub tags: Vec<String>,
@@ -42,24 +48,57 @@ pub struct Filter {
     pub as_of: Option<DateTime<Utc>>,
     /// Has all of these fingerprints. Only [`Self::as_stored`] sets them.
     pub prints: Vec<String>,
-}
-
-/// A test of one top-level metadata key, within one JSON type.
-#[derive(Clone, PartialEq)]
-pub struct Condition {
-    pub key: String,
-    pub eq: Option<Value>,
-    /// Equal to one of these.
-    pub any_of: Option<Vec<Value>>,
-    pub gte: Option<Value>,
-    pub lte: Option<Value>,
+    /// At least one of these holds. Within them, no statuses means any.
+    pub any_of: Option<Vec<Filter>>,
+    pub not: Option<Box<Filter>>,
 }
 
 impl Filter {
     /// Refuses a filter that could not be meant, or could not be sent to Postgres.
     pub(crate) fn check(&self) -> Result<()> {
-        if let Some(session) = &self.session_id {
-            check::storable("filter.sessionId", session, input::MAX_ID_BYTES)?;
+        let mut parts = Vec::from_iter(self.parts());
+        let mut at = 0;
+        while let Some(&part) = parts.get(at) {
+            check::at_most("filter.anyOf, filter.not", parts.len(), MAX_PARTS)?;
+            if *part == Self::default() || part.as_of.is_some() {
+                return Err(Code::BadInput.error("filter.anyOf, filter.not: a filter within another must not be empty, or have asOf"));
+            }
+            part.check_own()?;
+            parts.extend(part.parts());
+            at += 1;
+        }
+        self.check_own()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Self> {
+        self.any_of.iter().flatten().chain(self.not.as_deref())
+    }
+
+    /// Whether it means every active memory, or more.
+    pub(crate) fn is_empty(&self) -> bool {
+        let statuses = self
+            .statuses
+            .clone()
+            .filter(|statuses| statuses.contains(&Status::Active));
+        *self
+            == Self {
+                statuses,
+                ..Self::default()
+            }
+    }
+
+    fn check_own(&self) -> Result<()> {
+        for (field, id) in [
+            ("filter.sessionId", &self.session_id),
+            ("filter.key", &self.key),
+        ] {
+            id.iter()
+                .try_for_each(|id| check::storable(field, id, input::MAX_ID_BYTES))?;
+        }
+        if self.any_of.as_ref().is_some_and(Vec::is_empty) {
+            return Err(
+                Code::BadInput.error("filter.anyOf: give at least one filter, or leave it out")
+            );
         }
         check::at_most("filter.tags", self.tags.len(), input::MAX_TAGS)?;
         self.tags
@@ -84,6 +123,14 @@ impl Filter {
     /// The checked filter, with its values in the form that the org's policy stores them in.
     pub(crate) async fn as_stored(&self, tx: &Tx) -> Result<Self> {
         let mut filter = self.clone();
+        for part in filter
+            .any_of
+            .iter_mut()
+            .flatten()
+            .chain(filter.not.as_deref_mut())
+        {
+            *part = Box::pin(part.as_stored(tx)).await?;
+        }
         if self.tags.is_empty() && self.metadata.is_empty() {
             return Ok(filter);
         }
@@ -120,28 +167,25 @@ impl Filter {
             true,
         )?
         .tags;
-        for (
-            at,
-            Condition {
-                key,
-                eq,
-                any_of,
-                gte,
-                lte,
-            },
-        ) in filter.metadata.iter_mut().enumerate()
-        {
-            let field = format!("filter.metadata[{at}]");
-            let under_key = |value: &Value| FreeText {
-                metadata: json!({key.as_str(): value}),
+        for (at, condition) in filter.metadata.iter_mut().enumerate() {
+            let (field, asked) = (format!("filter.metadata[{at}]"), condition.clone());
+            let placed = |value: &Value| FreeText {
+                metadata: asked.placed(value),
                 ..FreeText::default()
             };
-            for value in any_of.iter().flatten().chain(&*gte).chain(&*lte) {
-                store(&field, under_key(value), false)?;
+            for value in asked
+                .any_of
+                .iter()
+                .flatten()
+                .chain(&asked.contains)
+                .chain(&asked.gte)
+                .chain(&asked.lte)
+            {
+                store(&field, placed(value), false)?;
             }
-            if let Some(value) = eq {
-                let stored = store(&field, under_key(value), true)?.metadata;
-                (*key, *value) = object(stored).into_iter().next().unwrap_or_default();
+            if let Some(value) = &asked.eq {
+                condition.eq =
+                    Some(condition.take_value(store(&field, placed(value), true)?.metadata));
             }
         }
         if !asked.is_empty() {
@@ -166,6 +210,7 @@ impl Filter {
         let agent = agent.or(tenant.agent_id());
         let clause = self.clause(sql, agent);
         let has_index = self.actor.is_some()
+            || self.document.is_some()
             || ((self.session_id.is_some() || self.shared == Some(true)) && agent.is_some());
 
         match (tenant.actor_id(), agent) {
@@ -206,11 +251,50 @@ impl Filter {
     /// What must hold of a row `m` of the source.
     pub(crate) fn conditions(&self, sql: &mut Sql<'_>, agent: Option<Uuid>) -> String {
         let mut all = vec!["m.org_id = $1".to_owned(), READABLE.to_owned()];
-        all.push(match &self.statuses {
-            Some(statuses) => format!("m.status = ANY({})", sql.param(names(statuses))),
-            None => "m.status = 'active'".to_owned(),
-        });
+        all.extend(
+            self.statuses
+                .is_none()
+                .then(|| "m.status = 'active'".to_owned()),
+        );
         all.extend(agent.map(|agent| format!("m.agent_id = {}", sql.param(agent))));
+        self.push_own(sql, all)
+    }
+
+    /// `all` and what each given part asks, joined.
+    fn push_own(&self, sql: &mut Sql<'_>, mut all: Vec<String>) -> String {
+        all.extend(
+            self.statuses
+                .as_ref()
+                .map(|statuses| format!("m.status = ANY({})", sql.param(names(statuses)))),
+        );
+        all.extend(
+            self.roles
+                .as_ref()
+                .map(|roles| format!("m.role = ANY({})", sql.param(names(roles)))),
+        );
+        all.extend(
+            self.key
+                .as_ref()
+                .map(|key| format!("m.key = {}", sql.param(key))),
+        );
+        all.extend(
+            self.document
+                .map(|id| format!("m.document_id = {}", sql.param(id))),
+        );
+        if let Some(parts) = &self.any_of {
+            let parts = Vec::from_iter(
+                parts
+                    .iter()
+                    .map(|part| format!("({})", part.push_own(sql, Vec::new()))),
+            );
+            all.push(format!("({})", parts.join(" OR ")));
+        }
+        // A test of what a memory lacks is null, and has failed.
+        all.extend(
+            self.not
+                .as_ref()
+                .map(|part| format!("({}) IS NOT TRUE", part.push_own(sql, Vec::new()))),
+        );
         all.extend(
             self.actor
                 .as_ref()
@@ -258,60 +342,4 @@ fn names<T: Copy + Into<&'static str>>(values: &[T]) -> Vec<String> {
         .iter()
         .map(|value| (*value).into().to_owned())
         .collect()
-}
-
-impl Condition {
-    fn check(&self, field: &str) -> Result<()> {
-        check::storable(field, &self.key, input::MAX_METADATA_BYTES)?;
-        if [&self.eq, &self.gte, &self.lte]
-            .iter()
-            .all(|operand| operand.is_none())
-            && self.any_of.is_none()
-        {
-            return Err(Code::BadInput.error(format!("{field}: give eq, in, gte or lte")));
-        }
-        if self
-            .gte
-            .iter()
-            .chain(&self.lte)
-            .any(|bound| !bound.is_number() && !bound.is_string())
-        {
-            return Err(
-                Code::BadInput.error(format!("{field}: gte and lte take a number or a string"))
-            );
-        }
-        check::at_most(field, self.any_of.as_ref().map_or(0, Vec::len), MAX_CHOICES)?;
-        self.eq
-            .iter()
-            .chain(self.any_of.iter().flatten())
-            .chain(&self.gte)
-            .chain(&self.lte)
-            .try_for_each(|operand| input::check_json(field, operand))
-    }
-
-    fn push(&self, sql: &mut Sql<'_>, all: &mut Vec<String>) {
-        let key = sql.param(&self.key);
-        if let Some(value) = &self.eq {
-            all.push(format!(
-                "m.metadata -> {key} = {}",
-                sql.param(value.clone())
-            ));
-        }
-        if let Some(values) = &self.any_of {
-            all.push(format!(
-                "m.metadata -> {key} = ANY(ARRAY(SELECT jsonb_array_elements({})))",
-                sql.param(json!(values))
-            ));
-        }
-        for (operator, bound) in [(">=", &self.gte), ("<=", &self.lte)] {
-            all.extend(bound.as_ref().map(|bound| match bound {
-                // By code point, so the answer does not depend on the database's locale.
-                Value::String(text) => format!(
-                    "jsonb_typeof(m.metadata -> {key}) = 'string' AND (m.metadata ->> {key}) COLLATE \"C\" {operator} {}",
-                    sql.param(text)
-                ),
-                number => format!("jsonb_typeof(m.metadata -> {key}) = 'number' AND m.metadata -> {key} {operator} {}", sql.param(number.clone())),
-            }));
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! The memories that an agent should have at hand.
 //!
-//! Each partition's hottest are a sorted set in Redis, which counts only while its stamp is the
+//! Passages, system prompts and tools' output are left out. Each partition's hottest are a sorted set in Redis, which counts only while its stamp is the
 //! one that Postgres has just given this caller.
 
 use uuid::Uuid;
@@ -9,6 +9,7 @@ use super::{
     filter::Filter,
     hydrate::{Filling, MemoryId},
 };
+use crate::memory::stamps::{Agents, Scope};
 use crate::{
     entity::hint,
     error::Result,
@@ -47,7 +48,8 @@ async fn from_postgres(
     };
     let (clause, limit) = (filter.clause(&mut sql, None), sql.param(limit as i64));
     sql.push(&format!(
-        "SELECT m.hot_rank, m.id {clause} AND {rows} ORDER BY hot_rank DESC, id DESC LIMIT {limit}"
+        "SELECT m.hot_rank, m.id {clause} AND {rows}
+         AND m.document_id IS NULL AND coalesce(m.role, 'user') IN ('user', 'assistant') ORDER BY hot_rank DESC, id DESC LIMIT {limit}"
     ));
     sql.values().await
 }
@@ -73,20 +75,28 @@ impl Reader {
         all_actors: bool,
         first: usize,
     ) -> Result<Vec<ScreenedMemory>> {
-        let (tx, meant) = (
-            self.snapshot.tx(),
-            Meant {
-                filter,
-                all_actors,
-                ways: "actorId, shared: true",
-            },
-        );
-        let scope = stamps::scope(&self.snapshot, &[agent], &meant).await?;
+        let meant = Meant {
+            filter,
+            actor: None,
+            all_actors,
+            ways: "actorId, shared: true",
+        };
+        let scope = stamps::scope(&self.snapshot, &Agents::Exactly(vec![agent]), &meant).await?;
+        self.hottest(&scope, filter, first).await
+    }
+
+    pub(in crate::memory) async fn hottest(
+        &self,
+        scope: &Scope,
+        filter: &Filter,
+        first: usize,
+    ) -> Result<Vec<ScreenedMemory>> {
+        let tx = self.snapshot.tx();
         // Another round is needed only if many have expired, or the guard withholds them.
         let mut limit = CACHED;
         loop {
             let mut hottest = Hottest::new();
-            for one in scope.partitions.iter().filter(|one| one.stamp.size != 0) {
+            for one in &scope.partitions {
                 let is_cached = limit == CACHED && !filter.is_selective();
                 hottest.extend(if is_cached {
                     through_redis(tx, one).await?

@@ -33,10 +33,12 @@ impl Position for ListPosition {
     }
 }
 
+type AgentColumns = (String, DateTime<Utc>, Vec<Uuid>, Option<i32>, bool);
+
 struct Listed {
     row: Row,
-    /// The name of the page's agent, if it has only one, and when that was made.
-    agent: Option<(String, DateTime<Utc>)>,
+    /// The page's agent, if it has only one.
+    agent: Option<AgentColumns>,
 }
 
 impl FromQueryResult for Listed {
@@ -92,7 +94,7 @@ impl Reader {
         let (bounds, order) = sql.keyset(Order::Descending(&["created_at", "id"]), window);
         // One agent's page brings that agent along, which saves a round trip.
         let columns = format!(
-            "{COLUMNS}, (SELECT (name, created_at) FROM agents WHERE org_id = $1 AND id = {}) AS agent",
+            "{COLUMNS}, (SELECT (name, created_at, reads, retention_days, extract_facts) FROM agents WHERE org_id = $1 AND id = {}) AS agent",
             sql.param(agent)
         );
         let selects: Vec<_> = branches
@@ -106,7 +108,7 @@ impl Reader {
         let rows: Vec<Listed> = sql.all().await?;
         if let Some(Listed {
             row,
-            agent: Some((name, created_at)),
+            agent: Some((name, created_at, reads, retention_days, extract_facts)),
         }) = rows.first()
         {
             let agent = Agent {
@@ -114,6 +116,9 @@ impl Reader {
                 id: row.agent_id,
                 name: name.clone(),
                 created_at: *created_at,
+                reads: reads.clone(),
+                retention_days: *retention_days,
+                extract_facts: *extract_facts,
             };
             agents::feed(&self.snapshot, agent).await;
         }

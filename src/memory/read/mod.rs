@@ -1,6 +1,7 @@
 //! Reading memories. Postgres says which a caller may see, and each passes the guard on its way out.
 
 mod actors;
+pub mod condition;
 pub mod events;
 pub mod filter;
 pub(crate) mod history;
@@ -9,3 +10,4 @@ pub(crate) mod hydrate;
 pub mod list;
 pub mod relationships;
 pub mod stats;
+mod turns;

@@ -40,7 +40,7 @@ async fn misplaced(tx: &WriteTx, agent: Uuid) -> Result<Option<String>> {
         }],
     )
     .await?;
-    let side = match weight(tx.tenant(), &whole.partitions[0])? {
+    let side = match weight(tx.tenant(), &whole[0])? {
         ENTERS.. => "NOT indexed",
         ..LEAVES => "indexed",
         _ => return Ok(None),

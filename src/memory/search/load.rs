@@ -23,7 +23,8 @@ pub(super) const PAGE: usize = 4000;
 const STAMPED: &str = "m.status <> 'quarantined'";
 
 /// A row that has yet to be indexed again brings its text instead of its terms.
-const COLUMNS: &str = "m.id, m.cache_token, m.actor_id, m.session_id, m.observed_at, m.created_at, m.expires_at,
+const COLUMNS: &str = "m.id, m.cache_token, m.agent_id, m.actor_id,
+    coalesce(m.session_id, CASE WHEN m.role IS NOT NULL THEN '' END), m.observed_at, m.created_at, m.expires_at,
     m.status = 'active', m.helpful_votes, m.unhelpful_votes, m.terms, m.frequencies, m.term_count,
     CASE WHEN m.terms = '{}' AND m.term_count > 0 AND NOT m.pending THEN m.content || m.prints END, m.embedding, m.passages";
 
@@ -32,6 +33,7 @@ fn read(row: &QueryResult, language: Language) -> Result<Loaded, DbErr> {
     let facts = Facts {
         id: columns.take()?,
         token: columns.take()?,
+        agent: columns.take()?,
         actor: columns.take()?,
         session: columns.take()?,
         observed_at: columns.take()?,

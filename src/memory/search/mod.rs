@@ -15,7 +15,6 @@ mod upkeep;
 use chrono::{DateTime, DurationRound, TimeDelta, Utc};
 use chrono_tz::Tz;
 use rustc_hash::FxHashSet;
-use uuid::Uuid;
 
 use self::large::Large;
 use super::{
@@ -25,7 +24,7 @@ use super::{
         history,
         hydrate::{Allowed, Filling},
     },
-    stamps::{self, Meant, Scope},
+    stamps::{self, Agents, Meant, Scope},
     write::input,
 };
 use crate::{
@@ -56,9 +55,9 @@ pub enum Mode {
     Text,
 }
 
-/// A search within one agent.
+/// A search, with one ranking over all its agents.
 pub struct Search {
-    pub agent: Uuid,
+    pub agents: Agents,
     pub query: Option<String>,
     pub embedding: Option<Vec<f32>>,
     pub mode: Mode,
@@ -78,6 +77,8 @@ pub struct Hit {
     /// From 0 to 1.
     pub score: f64,
     pub explanation: Explanation,
+    /// The turn without which it cannot be understood, as its id and token.
+    pub(super) partner: Option<Allowed>,
 }
 
 /// What a search found.
@@ -89,8 +90,9 @@ pub struct Found {
 }
 
 impl Search {
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         self.filter.check()?;
+
         check::at_most("first", self.first, MAX_ITEMS)?;
         for (field, value) in [
             ("minScore", self.min_score),
@@ -123,19 +125,34 @@ impl Reader {
         let filter = &search.filter.as_stored(tx).await?;
         let meant = Meant {
             filter,
+            actor: None,
             all_actors: search.all_actors,
             ways: "filter.actorId, filter.shared: true",
         };
-        let scope = stamps::scope(&self.snapshot, &[search.agent], &meant).await?;
+        let scope = stamps::scope(&self.snapshot, &search.agents, &meant).await?;
         let unmatchable =
             privacy::unmatchable(tx, search.query.as_deref().unwrap_or_default()).await?;
-        let question = self.question(&search, vector, scope.now).await?;
+        let hits = self.hits(&scope, &search, filter, vector).await?;
+        Ok(Found { hits, unmatchable })
+    }
 
+    /// `filter` is the search's own, as it is stored.
+    pub(super) async fn hits(
+        &self,
+        scope: &Scope,
+        search: &Search,
+        filter: &Filter,
+        vector: Option<Embedding>,
+    ) -> Result<Vec<Hit>> {
+        let (tx, question) = (
+            self.snapshot.tx(),
+            self.question(search, vector, scope.now).await?,
+        );
         // A second round is needed only if the guard withholds most of the first.
         let mut reach = 1;
         loop {
             let (sources, has_more) = self
-                .sources(&scope, &question, filter, search.first, reach)
+                .sources(scope, &question, filter, search.first, reach)
                 .await?;
             let (asked, bytes) = (
                 question.clone(),
@@ -149,7 +166,7 @@ impl Reader {
             let shortlist = sift::shortlist(
                 tx,
                 &mut scan,
-                &scope,
+                scope,
                 filter,
                 Shortlist::places_for(search.first) * reach,
             )
@@ -161,7 +178,7 @@ impl Reader {
             ranked.truncate(passing);
             let hits = self.show(&ranked, search.first, filter.as_of).await?;
             if hits.len() == search.first || is_all {
-                return Ok(Found { hits, unmatchable });
+                return Ok(hits);
             }
             reach *= 4;
         }
@@ -209,12 +226,7 @@ impl Reader {
     ) -> Result<(Vec<Source>, bool)> {
         let (tx, now) = (self.snapshot.tx(), scope.now.timestamp_micros());
         let (mut sources, mut has_more) = (Vec::new(), false);
-        // One without a tally has no rows, and so no need of a working set.
-        for one in scope
-            .partitions
-            .iter()
-            .filter(|one| one.stamp != Default::default())
-        {
+        for one in &scope.partitions {
             let mut source = if index::is_too_large(tx.tenant(), one)? {
                 let depth = Shortlist::places_for(first) * reach;
                 let (source, more) = Large {
@@ -258,7 +270,7 @@ impl Reader {
     }
 
     /// The vector that the caller gave, or else that of its query.
-    async fn query_vector(&self, search: &mut Search) -> Result<Option<Embedding>> {
+    pub(super) async fn query_vector(&self, search: &mut Search) -> Result<Option<Embedding>> {
         let caller = &self.caller;
         let embedder = &caller.services.embedder;
         let given = search
@@ -306,6 +318,7 @@ impl Reader {
                     memory,
                     score,
                     explanation,
+                    partner: ranked.partner.map(|item| Allowed(item.id, item.token)),
                 }));
             }
         }

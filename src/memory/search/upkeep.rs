@@ -58,10 +58,7 @@ async fn check(tenant: &TenantCtx, metrics: &Metrics) -> Result<()> {
         }
     }
     let (tx, mut damaged) = (tenant.read(), Vec::new());
-    for one in stamps::read(&tx, slots.keys().cloned().collect())
-        .await?
-        .partitions
-    {
+    for one in stamps::read(&tx, slots.keys().cloned().collect()).await? {
         let slot = &slots[&one.partition];
         let set = match slot.matching(one.stamp) {
             Some(set) => set,

@@ -4,21 +4,24 @@ use chrono::{DateTime, SubsecRound, Utc};
 use serde_json::json;
 use uuid::Uuid;
 
+use super::fingerprints::Owner;
 use super::input::{Fields, MAX_CONTENT_BYTES, MAX_ID_BYTES};
 use crate::check;
 use crate::embed::Embedding;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::memory::whom;
 use crate::memory::write::Fingerprints;
 use crate::memory::{Category, Label, Memory};
 use crate::pii::Admitted;
 use crate::request::Caller;
 use crate::tenant::{ActorId, Fingerprinter};
+use crate::{agents::Choice, memory::Role};
+use serde_json::Value;
 
 /// A memory to store.
 #[derive(Default)]
 pub struct NewMemory {
-    pub agent_id: Uuid,
+    pub agent: Choice,
     pub actor: Option<ActorId>,
     /// Whether it is meant for all end users, if the caller said.
     pub shared: Option<bool>,
@@ -26,15 +29,22 @@ pub struct NewMemory {
     pub observed_at: Option<DateTime<Utc>>,
     pub expires_at: Option<DateTime<Utc>>,
     pub idempotency_key: Option<String>,
+    pub key: Option<String>,
+    pub role: Option<Role>,
+    /// The caller's id for this turn in its session.
+    pub message_id: Option<String>,
+    pub is_extracted: bool,
     /// Its `content` must be given.
     pub fields: Fields,
 }
 
 impl NewMemory {
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         for (field, id) in [
             ("sessionId", &self.session_id),
             ("idempotencyKey", &self.idempotency_key),
+            ("key", &self.key),
+            ("id", &self.message_id),
         ] {
             id.iter()
                 .try_for_each(|id| check::filled(field, id, MAX_ID_BYTES))?;
@@ -51,12 +61,15 @@ impl NewMemory {
 pub(super) struct Draft {
     pub input: NewMemory,
     pub id: Uuid,
+    pub agent_id: Uuid,
     pub actor_id: Option<String>,
     pub observed_at: DateTime<Utc>,
     pub given_vector: Option<Embedding>,
     pub fingerprints: Fingerprints,
     /// Fingerprints of the idempotency key and of the whole request, if there is a key.
     pub idempotency: Option<(Uuid, Uuid)>,
+    /// A fingerprint of its key, with its agent and actor.
+    pub key_print: Option<Uuid>,
 }
 
 impl Draft {
@@ -65,70 +78,67 @@ impl Draft {
         caller: &Caller,
         fingerprinter: &Fingerprinter,
         mut input: NewMemory,
+        agent_id: Uuid,
         replaces: Option<Uuid>,
     ) -> Result<Self> {
-        input.check()?;
         let given_vector = input
             .fields
             .check(caller.services.embedder.model().dimension)?;
-        let actor = match (
-            caller.tenant.actor_id(),
-            input.actor.as_ref().map(|actor| actor.as_str()),
-        ) {
-            (Some(own), Some(named)) if own != named => {
-                return Err(Code::Forbidden.error("actorId: this caller is bound to another actor"));
-            }
-            (own, named) => own.or(named),
-        };
-        match (input.shared, actor) {
-            (Some(true), Some(_)) if input.actor.is_some() => {
-                return Err(
-                    Code::BadInput.error("shared: give either actorId or shared: true, not both")
-                );
-            }
-            (Some(true), Some(_)) => {
-                return Err(Code::Forbidden
-                    .error("shared: a caller bound to an actor cannot write a shared memory"));
-            }
-            (Some(false), None) => return Err(whom::unsaid_in_write()),
-            _ => {}
-        }
-        let fingerprints = Fingerprints::of(
-            fingerprinter,
-            input.agent_id,
+        let actor = whom::in_write(&caller.tenant, input.actor.as_ref(), input.shared)?;
+        let owner = Owner {
+            agent: agent_id,
             actor,
-            input.session_id.as_deref(),
-            &input.fields,
-        );
-        let idempotency = input.idempotency_key.as_ref().map(|key| {
-            let Fingerprints {
-                content,
-                tags,
-                metadata,
-                vector,
-            } = fingerprints;
-            let request = json!([
-                content,
-                tags,
-                metadata,
-                vector,
-                input.fields.labels,
-                input.observed_at,
-                input.expires_at,
-                replaces
-            ]);
+            session: input.session_id.as_deref(),
+            key: input.key.as_deref(),
+        };
+        let fingerprints = Fingerprints::of(fingerprinter, &owner, &input.fields);
+        let within_owner = |kind: &[u8], name: &str| {
+            fingerprinter.fingerprint(&[
+                kind,
+                agent_id.as_bytes(),
+                actor.unwrap_or_default().as_bytes(),
+                name.as_bytes(),
+            ])
+        };
+        let of_request = |request: Value| {
+            fingerprinter.fingerprint(&[b"request", request.to_string().as_bytes()])
+        };
+        let Fingerprints {
+            content,
+            tags,
+            metadata,
+            vector,
+        } = fingerprints;
+        // A client that sends a message again may well give it another time.
+        let of_message = input.message_id.as_ref().map(|id| {
             (
-                fingerprinter.fingerprint(&[
-                    b"key",
-                    input.agent_id.as_bytes(),
-                    actor.unwrap_or_default().as_bytes(),
-                    key.as_bytes(),
-                ]),
-                fingerprinter.fingerprint(&[b"request", request.to_string().as_bytes()]),
+                within_owner(b"message", &json!([input.session_id, id]).to_string()),
+                of_request(json!([content, input.role])),
             )
+        });
+        let idempotency = of_message.or_else(|| {
+            let key = within_owner(b"key", input.idempotency_key.as_ref()?);
+            Some((
+                key,
+                of_request(json!([
+                    content,
+                    tags,
+                    metadata,
+                    vector,
+                    input.fields.labels,
+                    input.observed_at,
+                    input.expires_at,
+                    replaces
+                ])),
+            ))
         });
         Ok(Self {
             id: Uuid::now_v7(),
+            agent_id,
+            key_print: input
+                .key
+                .as_ref()
+                .map(|key| within_owner(b"memory key", key)),
             actor_id: actor.map(str::to_owned),
             observed_at: input
                 .observed_at
@@ -147,7 +157,7 @@ impl Draft {
 
     /// Whether it is an event of its own in a conversation, where the same words may well recur.
     pub(super) fn is_turn(&self) -> bool {
-        self.input.session_id.is_some() && self.idempotency.is_some()
+        self.input.role.is_some() || (self.input.session_id.is_some() && self.idempotency.is_some())
     }
 
     /// The memory that this draft would be, made of nothing but what the caller sent.
@@ -155,7 +165,10 @@ impl Draft {
         let now = Utc::now().trunc_subsecs(6);
         Memory {
             id: self.id,
-            agent_id: self.input.agent_id,
+            agent_id: self.agent_id,
+            key: self.input.key.clone(),
+            role: self.input.role,
+            extracted: self.input.is_extracted,
             actor_id: self.actor_id.clone(),
             session_id: self.input.session_id.clone(),
 

@@ -1,5 +1,6 @@
 //! Votes on whether a memory helped. A trigger keeps each memory's counts, and so its hot rank.
 
+use super::require_own_agent;
 use serde_json::json;
 use uuid::Uuid;
 
@@ -23,7 +24,8 @@ impl Writer {
     /// Casts or replaces the caller's vote, and returns the memory with its new counts.
     pub async fn vote(&self, id: Uuid, helpful: bool) -> Result<ScreenedMemory> {
         let tx = self.caller.tenant.write();
-        find(&self.caller, &tx, "memoryId", id, Locked::No).await?;
+        let seen = find(&self.caller, &tx, "memoryId", id, Locked::No).await?;
+        require_own_agent(&self.caller, &seen)?;
         // An end user has one vote, whichever key speaks for it.
         let actor = self.caller.tenant.actor_id().map(str::to_owned);
         let key = (actor.is_none()).then(|| self.caller.tenant.key_id().unwrap_or_default());

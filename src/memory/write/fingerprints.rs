@@ -11,19 +11,41 @@ use crate::tenant::Fingerprinter;
 /// Keyed fingerprints of the fields that the caller gave, before redaction.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Fingerprints {
-    /// Covers the agent, the actor and the session too.
+    /// Covers its [`Owner`] too.
     pub content: Option<Uuid>,
     pub tags: Option<i64>,
     pub metadata: Option<i64>,
     pub vector: Option<i64>,
 }
 
+/// Where a text stands. The same words elsewhere are no repeat.
+pub(crate) struct Owner<'a> {
+    pub agent: Uuid,
+    pub actor: Option<&'a str>,
+    pub session: Option<&'a str>,
+    pub key: Option<&'a str>,
+}
+
+impl<'a> Owner<'a> {
+    pub fn of(memory: &'a Memory) -> Self {
+        Self {
+            agent: memory.agent_id,
+            actor: memory.actor_id.as_deref(),
+            session: memory.session_id.as_deref(),
+            key: memory.key.as_deref(),
+        }
+    }
+}
+
 impl Fingerprints {
     pub fn of(
         fingerprinter: &Fingerprinter,
-        agent: Uuid,
-        actor: Option<&str>,
-        session: Option<&str>,
+        &Owner {
+            agent,
+            actor,
+            session,
+            key,
+        }: &Owner<'_>,
         fields: &Fields,
     ) -> Self {
         // Zero stands for "empty", which is also what a field that was never given holds.
@@ -43,13 +65,15 @@ impl Fingerprints {
         );
         Self {
             content: fields.content.as_ref().map(|text| {
-                fingerprinter.fingerprint(&[
-                    b"content",
+                let mut parts = vec![
+                    &b"content"[..],
                     agent.as_bytes(),
                     actor,
                     session,
                     text.as_bytes(),
-                ])
+                ];
+                parts.extend(key.map(str::as_bytes));
+                fingerprinter.fingerprint(&parts)
             }),
             tags: fields
                 .tags
@@ -73,12 +97,13 @@ impl Fingerprints {
 
     /// As if a caller had sent the memory's text.
     pub fn of_memory(fingerprinter: &Fingerprinter, memory: &Memory) -> Self {
-        let (actor, session) = (memory.actor_id.as_deref(), memory.session_id.as_deref());
+        // No write is a repeat of a passage, which would go with its document.
+        if memory.document_id.is_some() {
+            return Self::default();
+        }
         Self::of(
             fingerprinter,
-            memory.agent_id,
-            actor,
-            session,
+            &Owner::of(memory),
             &memory.text.clone().into(),
         )
     }

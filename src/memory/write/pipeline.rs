@@ -23,6 +23,7 @@ use crate::embed::EmbedError;
 use crate::entity::memory;
 use crate::error::{Code, Error, Result};
 use crate::memory::Memory;
+use crate::memory::Role;
 use crate::memory::conflicts;
 use crate::memory::conflicts::Statement;
 use crate::memory::prints::{self, Prints};
@@ -205,9 +206,17 @@ async fn find_terms(mut entries: Vec<Entry>, language: Language) -> Result<Vec<E
             entry.terms = is_due.then(|| {
                 let Memory { text, prints, .. } = &entry.memory;
                 let prints = BTreeSet::from_iter(prints::terms(prints).cloned());
+                let (memory, content) = (&entry.memory, &text.content);
+                // The speaker counts as it does in a text that begins with a name and a colon.
+                let named = memory.speaker().map(|name| format!("{name}: {content}"));
+                let mut outline = Outline::of(named.as_ref().unwrap_or(content), language, prints);
+                if let Some(role) = memory.role {
+                    outline.mark_role(role == Role::User);
+                }
                 Terms {
-                    outline: Outline::of(&text.content, language, prints),
-                    statement: Statement::read(&text.content, language),
+                    outline,
+                    statement: Statement::read(content, language)
+                        .filter(|_| memory.document_id.is_none()),
                 }
             });
         }

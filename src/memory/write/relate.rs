@@ -1,5 +1,6 @@
 //! Adding edges between memories.
 
+use super::require_own_agent;
 use sea_orm::Set;
 use serde_json::json;
 use uuid::Uuid;
@@ -25,6 +26,7 @@ impl Writer {
         let tx = self.caller.tenant.write();
         let source = find(&self.caller, &tx, "sourceId", source, Locked::No).await?;
         let target = find(&self.caller, &tx, "targetId", target, Locked::No).await?;
+        require_own_agent(&self.caller, &source).and(require_own_agent(&self.caller, &target))?;
         if self.caller.tenant.actor_id().is_some()
             && source.actor_id.is_none()
             && target.actor_id.is_none()

@@ -18,6 +18,7 @@ use crate::memory::{Memory, ScreenedMemory, Status, Writer, audit_entry};
 use crate::page::MAX_ITEMS;
 use crate::request::{Caller, require_agents};
 use crate::tenant::{Fingerprinter, OrgSettings, Scope, Tx, WriteTx};
+use crate::{agents::Choice, memory::retention};
 use crate::{audit, check};
 
 /// The result of one write.
@@ -28,6 +29,7 @@ pub struct Remembered {
 }
 
 /// What a write does, or would do.
+#[derive(Default)]
 pub struct Preview {
     pub duplicate: bool,
     pub quarantined: bool,
@@ -41,7 +43,8 @@ impl Preview {
         let quarantined = status == Status::Quarantined;
         // What is in quarantine does not exist for the caller, so nothing counts as a repeat of it.
         Self {
-            duplicate: outcome.is_duplicate() && !quarantined,
+            duplicate: (outcome.is_duplicate() || (sent.role.is_some() && outcome != Outcome::New))
+                && !quarantined,
             quarantined,
             private: sent.actor_id.is_some(),
             redactions: sent.redactions.clone(),
@@ -52,28 +55,44 @@ impl Preview {
 impl Writer {
     /// Stores each memory that is not a repeat, and returns the results in the order given.
     pub async fn remember(&self, inputs: Vec<NewMemory>) -> Result<Vec<Remembered>> {
-        self.store(inputs, None).await
+        self.store(inputs, None, &()).await
     }
 
-    pub(super) async fn store(
+    pub(crate) async fn store(
         &self,
         inputs: Vec<NewMemory>,
         replaces: Option<Uuid>,
+        sequel: &impl Sequel,
     ) -> Result<Vec<Remembered>> {
-        let fingerprinter = self.caller.tenant.fingerprinter().await?;
-        let write = Remember::new(&self.caller, &fingerprinter, inputs, replaces)?;
+        let tenant = &self.caller.tenant;
+        let inputs = with_agents(
+            inputs,
+            |agent| async move { agent.find_or_make(tenant).await },
+        )
+        .await?;
+        let write = Remember::new(
+            &self.caller,
+            &tenant.fingerprinter().await?,
+            inputs,
+            replaces,
+            sequel,
+        )?;
         pipeline::run(&self.caller, &write).await
     }
 
     /// What [`Self::remember`] would do. The nil id stands for an agent that is yet to be made.
     pub async fn preview(&self, inputs: Vec<NewMemory>) -> Result<Vec<Preview>> {
         let preview = async {
-            let fingerprinter = self.caller.tenant.read().fingerprinter().await?;
-            let mut write = Remember::new(&self.caller, &fingerprinter, inputs, None)?;
-            write.checks_agents = write
-                .drafts
-                .iter()
-                .any(|draft| !draft.input.agent_id.is_nil());
+            let tx = self.caller.tenant.read();
+            let inputs = with_agents(inputs, |agent| {
+                let tx = &tx;
+                async move { Ok(agent.find(tx).await?.unwrap_or_default()) }
+            })
+            .await?;
+            let mut write =
+                Remember::new(&self.caller, &tx.fingerprinter().await?, inputs, None, &())?;
+            drop(tx);
+            write.is_preview = true;
             let (_, plan, _) = pipeline::rehearse(&self.caller, &write).await?;
             let each = plan.sent.iter().zip(plan.outcomes);
             Ok(each
@@ -84,12 +103,59 @@ impl Writer {
     }
 }
 
-struct Remember<'a> {
+/// Checks each input, and pairs it with its agent's id. `find` is asked once for each agent.
+async fn with_agents<F: Future<Output = Result<Uuid>>>(
+    inputs: Vec<NewMemory>,
+    find: impl Fn(Choice) -> F,
+) -> Result<Vec<(NewMemory, Uuid)>> {
+    check::at_most("inputs", inputs.len(), MAX_ITEMS)?;
+    for (at, input) in inputs.iter().enumerate() {
+        input.check().map_err(|error| error.at(at))?;
+    }
+    let (mut known, mut paired) = (HashMap::new(), Vec::new());
+    for (at, input) in inputs.into_iter().enumerate() {
+        let id = match known.get(&input.agent) {
+            Some(id) => *id,
+            None => find(input.agent.clone())
+                .await
+                .map_err(|error| error.at(at))?,
+        };
+        known.insert(input.agent.clone(), id);
+        paired.push((input, id));
+    }
+    Ok(paired)
+}
+
+/// One input of a write, with the memory that it turned out to be.
+pub(crate) struct Settled<'a> {
+    pub id: Uuid,
+    pub is_new: bool,
+    pub sent: &'a Memory,
+}
+
+/// What else belongs in the transaction that stores new memories.
+pub(crate) trait Sequel: Sync {
+    fn follow(
+        &self,
+        tx: &WriteTx,
+        settled: &[Settled<'_>],
+    ) -> impl Future<Output = Result<()>> + Send;
+}
+
+impl Sequel for () {
+    async fn follow(&self, _: &WriteTx, _: &[Settled<'_>]) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct Remember<'a, S> {
+    sequel: &'a S,
     caller: &'a Caller,
     drafts: Vec<Draft>,
     /// The memory that the only draft supersedes.
     replaces: Option<Uuid>,
-    checks_agents: bool,
+    /// The nil id then stands for an agent that is yet to be made.
+    is_preview: bool,
 }
 
 /// For each draft, what it turns out to be, and the memory made of what the caller sent.
@@ -98,16 +164,16 @@ struct Plan {
     sent: Vec<Memory>,
 }
 
-impl<'a> Remember<'a> {
+impl<'a, S: Sequel> Remember<'a, S> {
     fn new(
         caller: &'a Caller,
         fingerprinter: &Fingerprinter,
-        inputs: Vec<NewMemory>,
+        inputs: Vec<(NewMemory, Uuid)>,
         replaces: Option<Uuid>,
+        sequel: &'a S,
     ) -> Result<Self> {
-        check::at_most("inputs", inputs.len(), MAX_ITEMS)?;
-        let draft = |(at, input)| {
-            Draft::new(caller, fingerprinter, input, replaces).map_err(|error| error.at(at))
+        let draft = |(at, (input, agent))| {
+            Draft::new(caller, fingerprinter, input, agent, replaces).map_err(|error| error.at(at))
         };
         let drafts = inputs
             .into_iter()
@@ -118,7 +184,8 @@ impl<'a> Remember<'a> {
             caller,
             drafts,
             replaces,
-            checks_agents: true,
+            is_preview: false,
+            sequel,
         })
     }
 
@@ -130,7 +197,7 @@ impl<'a> Remember<'a> {
             .iter()
             .enumerate()
             .filter(|(at, draft)| draft.is_unsaid() && !is_replay(*at));
-        let unsaid = Vec::from_iter(unsaid.map(|(at, draft)| (at, draft.input.agent_id)));
+        let unsaid = Vec::from_iter(unsaid.map(|(at, draft)| (at, draft.agent_id)));
         if unsaid.is_empty() {
             return Ok(());
         }
@@ -148,7 +215,7 @@ impl<'a> Remember<'a> {
     }
 }
 
-impl Write for Remember<'_> {
+impl<S: Sequel> Write for Remember<'_, S> {
     type Plan = Plan;
     type Output = Vec<Remembered>;
 
@@ -157,8 +224,17 @@ impl Write for Remember<'_> {
     }
 
     async fn read(&self, tx: &Tx) -> Result<Plan> {
-        if self.checks_agents {
-            let agents = Vec::from_iter(self.drafts.iter().map(|draft| draft.input.agent_id));
+        let mut agents = Vec::from_iter(self.drafts.iter().map(|draft| draft.agent_id));
+        // In a preview another of the batch stands in for the nil id, which keeps each item's place.
+        if let Some(made) = agents
+            .iter()
+            .copied()
+            .find(|id| !self.is_preview || !id.is_nil())
+        {
+            agents
+                .iter_mut()
+                .filter(|id| self.is_preview && id.is_nil())
+                .for_each(|id| *id = made);
             require_agents(tx, &agents).await?;
         }
         let outcomes = repeats::resolve(tx, &self.drafts).await?;
@@ -200,7 +276,7 @@ impl Write for Remember<'_> {
     fn owners(&self) -> Vec<(Uuid, Option<&str>)> {
         self.drafts
             .iter()
-            .map(|draft| (draft.input.agent_id, draft.actor_id.as_deref()))
+            .map(|draft| (draft.agent_id, draft.actor_id.as_deref()))
             .collect()
     }
 
@@ -244,13 +320,33 @@ impl Write for Remember<'_> {
         if let (Some(old), [outcome @ (Outcome::New | Outcome::Repeat(_))]) =
             (self.replaces, &outcomes[..])
         {
-            supersede::mark_superseded(self.caller, tx, "id", old, outcome.memory(&self.drafts[0]))
-                .await?;
+            let new = outcome.memory(&self.drafts[0]);
+            // A key that they share has done it already.
+            if !(*outcome == Outcome::New
+                && self.drafts[0].key_print.is_some()
+                && supersede::has_replaced(tx, new, old).await?)
+            {
+                supersede::mark_superseded(self.caller, tx, "id", old, new).await?;
+            }
         }
+        let repeated = outcomes.iter().filter_map(|outcome| match outcome {
+            Outcome::Repeat(id) => Some(*id),
+            _ => None,
+        });
+        retention::renew(tx, repeated.collect()).await?;
         let each = self.drafts.iter().zip(&outcomes);
         let ids = Vec::from_iter(each.map(|(draft, outcome)| outcome.memory(draft)));
+        let each = ids.iter().zip(&outcomes).zip(&sent);
+        let settled = Vec::from_iter(each.map(|((id, outcome), sent)| Settled {
+            id: *id,
+            is_new: *outcome == Outcome::New,
+            sent,
+        }));
+        self.sequel.follow(tx, &settled).await?;
+        // A later item with the same key has superseded an earlier one since its row was returned.
+        let is_outdated = rows.len() < ids.len() || sent.iter().any(|sent| sent.key.is_some());
         // A caller that may not read gets back what it sent, not what the stored memory adds to it.
-        if self.caller.tenant.scopes().contains(Scope::MemoryRead) && rows.len() < ids.len() {
+        if self.caller.tenant.scopes().contains(Scope::MemoryRead) && is_outdated {
             rows = Row::all(tx, with_ids(tx, ids.clone())).await?;
         }
         let stored = rows.into_iter().filter_map(Row::into_memory);

@@ -55,6 +55,7 @@ pub(super) async fn lock(tx: &WriteTx, drafts: &[Draft]) -> Result<()> {
             .content
             .into_iter()
             .chain(draft.idempotency.map(|(key, _)| key))
+            .chain(draft.key_print)
     });
     let mut locks: Vec<i64> = fingerprints
         .map(|print| print.as_u64_pair().0 as i64)
@@ -77,10 +78,19 @@ pub(super) async fn resolve(tx: &Tx, drafts: &[Draft]) -> Result<Vec<Outcome>> {
                 .zip(&outcomes)
                 .find(|(other, outcome)| **outcome == Outcome::New && repeats(draft, other))
         };
-        let repeated = stored
-            .get(&draft.id)
-            .copied()
-            .or_else(|| earlier().map(|(other, _)| other.id));
+        // Once the batch has given its key another value, only that one can be repeated.
+        let holder = drafts.iter().zip(&outcomes).rfind(|(other, outcome)| {
+            **outcome == Outcome::New
+                && draft.key_print.is_some()
+                && other.key_print == draft.key_print
+        });
+        let repeated = match holder {
+            Some((holder, _)) => repeats(draft, holder).then_some(holder.id),
+            None => stored
+                .get(&draft.id)
+                .copied()
+                .or_else(|| earlier().map(|(other, _)| other.id)),
+        };
         let mut outcome = repeated
             .filter(|_| !draft.is_turn())
             .map_or(Outcome::New, Outcome::Repeat);
@@ -89,7 +99,7 @@ pub(super) async fn resolve(tx: &Tx, drafts: &[Draft]) -> Result<Vec<Outcome>> {
                 Some(&(first_request, memory, duplicate)) if first_request == request => {
                     outcome = Outcome::Replay { memory, duplicate }
                 }
-                Some(_) => return Err(conflict().at(at)),
+                Some(_) => return Err(conflict(draft).at(at)),
                 None => drop(keys.insert(
                     key,
                     (request, outcome.memory(draft), outcome.is_duplicate()),
@@ -101,8 +111,11 @@ pub(super) async fn resolve(tx: &Tx, drafts: &[Draft]) -> Result<Vec<Outcome>> {
     Ok(outcomes)
 }
 
-fn conflict() -> Error {
-    Code::Conflict.error("idempotencyKey: already used for a different write")
+fn conflict(draft: &Draft) -> Error {
+    Code::Conflict.error(match draft.input.message_id {
+        Some(_) => "id: this session already has a different message with this id",
+        None => "idempotencyKey: already used for a different write",
+    })
 }
 
 /// Whether every field that `draft` gives is as `other` would store it. Expiry must match even when
@@ -140,7 +153,7 @@ async fn stored_repeats(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, Uuid>
             let (fingerprints, input) = (&draft.fingerprints, &draft.input);
             let (category, labels) = input.fields.labels.as_deref().map(stored_labels).unzip();
             json!({
-                "id": draft.id, "agent": input.agent_id, "content": fingerprints.content, "tags": fingerprints.tags, "metadata": fingerprints.metadata,
+                "id": draft.id, "agent": draft.agent_id, "content": fingerprints.content, "tags": fingerprints.tags, "metadata": fingerprints.metadata,
                 "vector": fingerprints.vector, "category": category, "labels": labels,
                 "observed_at": input.observed_at, "expires_at": input.expires_at,
             })
@@ -157,7 +170,8 @@ async fn stored_repeats(tx: &Tx, drafts: &[Draft]) -> Result<HashMap<Uuid, Uuid>
                AND m.metadata_print BETWEEN coalesce(w.metadata, -9223372036854775807 - 1) AND coalesce(w.metadata, 9223372036854775807)
                AND m.tags_print = coalesce(w.tags, m.tags_print) AND m.vector_print = coalesce(w.vector, m.vector_print)
                AND (w.category IS NULL OR (m.category, m.labels) = (w.category, w.labels))
-               AND m.expires_at IS NOT DISTINCT FROM w.expires_at
+               AND CASE WHEN m.retained_from IS NULL THEN m.expires_at ELSE m.own_expiry END IS NOT DISTINCT FROM w.expires_at
+               AND (m.retained_from IS NULL OR m.expires_at > now())
              ORDER BY m.observed_at DESC, m.created_at DESC LIMIT 1) m",
     );
     let mut found: Vec<(Uuid, Uuid)> = found.bind(json!(wanted)).values().await?;

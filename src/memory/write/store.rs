@@ -4,6 +4,7 @@
 
 use super::entry::Terms;
 use crate::memory::row::INDEXED;
+use crate::page::MAX_ITEMS;
 
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -28,7 +29,12 @@ pub(super) async fn save(tx: &WriteTx, entries: &[Entry]) -> Result<Vec<Row>> {
             Target::Replacing(old) => changed.push((patch(old, entry), entry)),
         }
     }
-    let mut saved = insert(tx, "memories", new, &format!("RETURNING {COLUMNS}")).await?;
+    // Postgres walks an array of vectors from its start for each one, so none may be long.
+    let mut saved = Vec::new();
+    while !new.is_empty() {
+        let rows = new.drain(..new.len().min(MAX_ITEMS)).collect();
+        saved.extend(insert(tx, "memories", rows, &format!("RETURNING {COLUMNS}")).await?);
+    }
     insert(tx, "memories", restored, "").await?;
     insert(tx, "memory_revisions", past, "").await?;
     saved.extend(update_memories(tx, changed).await?);

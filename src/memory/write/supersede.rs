@@ -1,5 +1,7 @@
 //! Replacing a memory with another, and keeping the lineage.
 
+use super::require_no_passage;
+use crate::agents::Choice;
 use sea_orm::sea_query::{Expr, LockType};
 use sea_orm::{ColumnTrait, QueryFilter, QueryOrder, QuerySelect};
 use uuid::Uuid;
@@ -24,6 +26,15 @@ impl Writer {
         )
         .await?;
         require_own(&self.caller, &old)?;
+        require_no_passage(&old)?;
+        let agent = match &input.agent {
+            Choice::Unsaid => Some(old.agent_id),
+            named => named.find(&self.caller.tenant.read()).await?,
+        };
+        (input.agent, input.key) = (
+            Choice::Id(old.agent_id),
+            input.key.or_else(|| old.key.clone()),
+        );
         // Left to default, the replacement of a private memory would be shared with every user.
         if input.actor.is_none() {
             input.actor = old
@@ -32,8 +43,8 @@ impl Writer {
                 .map(|actor| ActorId::parse("actorId", actor))
                 .transpose()?;
         }
-        if (input.agent_id, input.actor.as_ref().map(ActorId::as_str))
-            != (old.agent_id, old.actor_id.as_deref())
+        if (agent, input.actor.as_ref().map(ActorId::as_str))
+            != (Some(old.agent_id), old.actor_id.as_deref())
         {
             return Err(Code::BadInput
                 .error("agentId, actorId: must be those of the memory that is superseded"));
@@ -45,11 +56,22 @@ impl Writer {
             return Err(Code::BadInput.error("shared: must be as in the memory that is superseded"));
         }
         input.shared = Some(old.actor_id.is_none());
-        self.store(vec![input], Some(id))
+        self.store(vec![input], Some(id), &())
             .await?
             .pop()
             .ok_or_else(|| Error::internal("a write gave no result"))
     }
+}
+
+pub(super) async fn has_replaced(tx: &WriteTx, new: Uuid, old: Uuid) -> Result<bool> {
+    let edge = "SELECT true FROM relationships WHERE org_id = $1 AND source_id = $2 AND target_id = $3 AND kind = 'supersedes'";
+    Ok(tx
+        .sql(edge)
+        .bind(new)
+        .bind(old)
+        .value::<bool>()
+        .await?
+        .is_some())
 }
 
 /// Locks both ends, in a fixed order that rules out deadlock.

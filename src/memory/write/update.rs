@@ -1,5 +1,7 @@
 //! Revising a memory in place, and keeping what it said before.
 
+use super::fingerprints::Owner;
+use super::require_no_passage;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -71,6 +73,7 @@ impl Write for Update<'_> {
 
     async fn read(&self, tx: &Tx) -> Result<Plan> {
         let seen = find(self.caller, tx, "id", self.change.id, Locked::No).await?;
+        require_no_passage(&seen)?;
         Ok(Plan {
             seen,
             admitted: Admitted::default(),
@@ -166,17 +169,10 @@ impl Write for Update<'_> {
 impl Update<'_> {
     fn entry(&self, Plan { seen, admitted }: &Plan) -> Entry {
         let (given, old) = (&self.change.fields, Stored::of(seen));
-        let (actor, session) = (seen.actor_id.as_deref(), seen.session_id.as_deref());
 
         let is_reworded = given.content.is_some() && !admitted.quarantined;
         Entry {
-            fingerprints: Fingerprints::of(
-                &self.fingerprinter,
-                seen.agent_id,
-                actor,
-                session,
-                given,
-            ),
+            fingerprints: Fingerprints::of(&self.fingerprinter, &Owner::of(seen), given),
             reindex: if is_reworded {
                 Reindex::All
             } else {

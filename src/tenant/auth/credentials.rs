@@ -113,6 +113,7 @@ impl Tenancy {
             .map_err(|_| denied(invalid()))?;
         known.credential.admit(peer).map_err(denied)?;
         Ok(TenantCtx {
+            is_narrowed: false,
             key: Some(key.id),
             scopes: known.scopes,
             binding: known.binding.clone(),

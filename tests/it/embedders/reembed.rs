@@ -15,7 +15,7 @@ async fn refusal_to_start(app: &App, embedder: Embedder) -> String {
         redis_url: None,
         secret_keys: App::SECRET_KEYS.parse().unwrap(),
     };
-    Gateway::open(settings, embedder, Default::default())
+    Gateway::open(settings, embedder, Default::default(), None)
         .await
         .err()
         .unwrap()

@@ -87,6 +87,7 @@ impl Scene {
             org.org, memories[1]
         ))
         .await;
+        app.sql(&format!("INSERT INTO extractions (org_id, id, agent_id, actor_id, turns, due_at) VALUES ('{}', gen_random_uuid(), '{agent}', '{ACTOR}', '{{}}', now() + '1 day')", org.org)).await;
         app.index_everything().await;
         for agent in [&agent, &second] {
             org.hot(agent, 10).await;

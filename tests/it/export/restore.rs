@@ -401,3 +401,47 @@ async fn an_export_does_not_bring_back_a_user_who_has_been_erased_since() {
     terminal.import(&[], since).await.counts("1 stored");
     assert_eq!(app.tables_holding("quokka").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn keys_turns_documents_and_an_agents_settings_are_restored() {
+    let (app, source) = Terminal::start().await;
+    let (org, copy) = (&source.caller, source.with(app.org("copy").await));
+    let (agent, library) = (
+        org.create_agent("agent").await,
+        org.create_agent("library").await,
+    );
+    org.update_agent(json!({"id": agent, "reads": [library], "retentionDays": 9}))
+        .await
+        .data();
+    for input in [
+        json!({"key": "city", "content": "Lisbon"}),
+        json!({"key": "city", "content": "Porto"}),
+        json!({"role": "USER", "content": "hello"}),
+    ] {
+        org.remember_with(&agent, input).await;
+    }
+    app.sql("UPDATE memories SET extracted = true WHERE content = 'Porto'")
+        .await;
+    let guide = json!({"agentId": library, "name": "guide", "text": "# A\n\none\n\n# B\n\ntwo"});
+    org.put_document(guide.clone()).await.data();
+    let export = source.export(&[]).await;
+    for field in [
+        "key",
+        "role",
+        "passage",
+        "extracted",
+        "reads",
+        "retentionDays",
+    ] {
+        assert!(
+            export
+                .records()
+                .iter()
+                .any(|record| record.get(field).is_some()),
+            "{field}"
+        );
+    }
+    copy.import(&[], &export.out).await.counts("5 stored");
+    copy.caller.put_document(guide).await.data();
+    assert_eq!(copy.export(&[]).await.records(), export.records());
+}

@@ -1,5 +1,6 @@
 //! `memward import`, as the real binary against a gateway on loopback.
 
+mod chats;
 mod faults;
 mod lines;
 mod mem0;

@@ -21,6 +21,10 @@ pub const CASES: &[Case] = &[
     ("stats", "query { stats { byTag { tag } byAgent { count } } own: stats(agentId: $agent) { byTag { tag } } }"),
     ("node", "query { node(id: $memory) { ...All } agent: node(id: $agent) { ... on Agent { name } } }"),
     ("search", "query { search(input: {agentId: $agent, query: \"spice island\", allActors: true}) { memory { ...All } } }"),
+    ("recall", "query { recall(input: {agentId: $agent, query: \"spice island\", allActors: true}) { text memories { id content } } all: recall(input: {allActors: true}) { text } named: recall(input: {agent: \"zanzibar agent\", allActors: true}) { text } }"),
+    ("extraction", "query { extraction(id: $other) { id facts { ...All } } }"),
+    ("extractions", "query { extractions { id facts { ...All } } }"),
+    ("retryExtraction", "mutation { retryExtraction(id: $other) { id } }"),
     ("hotMemories", "query { hotMemories(agentId: $agent, allActors: true) { ...All } }"),
     ("eventCursor", "query { eventCursor }"),
     ("auditLog", "query { auditLog { nodes { action actorId agentId subjectIds detail } } }"),
@@ -62,6 +66,10 @@ pub const CASES: &[Case] = &[
     ("eraseOrg", "mutation { eraseOrg(confirmName: \"zanzibar org\") { kind } }"),
     ("createAgent", "mutation { createAgent(input: {name: \"another\"}) { id } }"),
     ("renameAgent", "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
+    ("updateAgent", "mutation { updateAgent(input: {id: $agent, retentionDays: 1}) { name } }"),
+    ("addMessages", "mutation { addMessages(input: {agentId: $agent, actorId: \"zanzibar user\", messages: [{role: USER, content: \"said\"}]}) { results { duplicate } } }"),
+    ("forgetDocument", "mutation { forgetDocument(id: $document) }"),
+    ("putDocument", "mutation { putDocument(input: {agentId: $agent, actorId: \"zanzibar user\", name: \"guide\", text: \"swapped\"}) { id } }"),
     ("remember", "mutation { remember(input: {agentId: $agent, actorId: \"zanzibar user\", content: \"planted\"}) { duplicate } }"),
     ("rememberMany", "mutation { rememberMany(inputs: [{agentId: $agent, actorId: \"zanzibar user\", content: \"also planted\"}]) { duplicate } }"),
     ("updateMemory", "mutation { updateMemory(input: {id: $memory, tags: [\"changed\"]}) { id } }"),
@@ -69,6 +77,7 @@ pub const CASES: &[Case] = &[
     ("supersede", "mutation { supersede(id: $other, input: {agentId: $agent, content: \"replaced\"}) { duplicate } }"),
     ("releaseMemory", "mutation { releaseMemory(id: $other) { id } }"),
     ("deleteQuarantinedMemory", "mutation { deleteQuarantinedMemory(id: $other) }"),
+    ("forgetMany", "mutation { forgetMany(ids: [$other]) byTag: forgetMany(filter: {tags: [\"zanzibar\"]}) }"),
     ("forget", "mutation { forget(id: $memory) }"),
     // These leave nothing for a later case to work on.
     ("eraseActor", "mutation { eraseActor(actorId: \"zanzibar user\") { memoriesErased } }"),
@@ -85,6 +94,7 @@ pub struct Victim {
     pub agent: String,
     pub memory: String,
     pub other: String,
+    pub document: String,
     /// The id of a receipt.
     pub erasure: String,
     /// The id of a key that is bound to the agent and the end user.
@@ -111,6 +121,8 @@ impl Victim {
             .remember_with(&agent, private("zanzibar grows cloves"))
             .await;
         owner.relate(&memory, &other).await.data();
+        let guide = json!({"agentId": agent, "actorId": Self::ACTOR, "name": "guide", "text": "zanzibar is an island with a guide"});
+        let document = text(&owner.put_document(guide).await.data()["putDocument"]["id"]);
         let key = app
             .key(&owner, &["memory:read"], Some(&agent), Some(Self::ACTOR))
             .await;
@@ -126,12 +138,19 @@ impl Victim {
             owner.org
         ))
         .await;
+        // So does the extraction.
+        app.sql(&format!(
+            "INSERT INTO extractions (org_id, id, agent_id, actor_id, turns, facts, status, due_at)
+             VALUES ('{}', '{other}', '{agent}', '{}', '{{}}', '{{{memory}}}', 'failed', now() + '1 day')",
+            owner.org, Self::ACTOR
+        )).await;
         // A leak through Redis needs something there to leak.
         assert_eq!(owner.hot(&agent, 10).await.len(), 2);
         let erase = "mutation { eraseActor(actorId: \"nobody\") { id } }";
         let erasure = text(&owner.ask(erase, json!({})).await["eraseActor"]["id"]);
         Self {
             erasure,
+            document,
             owner,
             agent,
             memory,
@@ -146,6 +165,7 @@ impl Victim {
             ("$agent", &self.agent),
             ("$memory", &self.memory),
             ("$other", &self.other),
+            ("$document", &self.document),
             ("$key", &self.key),
             ("$org", &self.owner.org.to_string()),
             ("$conflict", &self.other),

@@ -66,7 +66,7 @@ async fn iso_1_3_raw_sql_sees_only_its_org(app: App) {
     }
     assert_eq!(
         as_app_user(&app, &in_org(a.owner.org), "SELECT count(*) FROM memories").await,
-        Ok(2)
+        Ok(3)
     );
     assert_eq!(
         as_app_user(&app, "RESET ROLE", "SELECT count(*) FROM memories").await,
@@ -108,7 +108,7 @@ async fn iso_1_3_raw_sql_cannot_write_to_another_org(app: App) {
         .await,
         Ok(0)
     );
-    assert_eq!(changed("DELETE FROM memories".into()).await, Ok(2));
+    assert_eq!(changed("DELETE FROM memories".into()).await, Ok(3));
 }
 
 async fn iso_1_4_the_database_refuses_an_edge_between_orgs(app: App) {
@@ -149,12 +149,12 @@ async fn iso_4_3_unset_or_empty_bindings_never_widen(app: App) {
     app.index_everything().await;
     let (stranger, unset) = (Uuid::new_v4().to_string(), None);
     for (agent, enforce, actor, expected) in [
-        (Some("*"), Some("off"), unset, 3),
+        (Some("*"), Some("off"), unset, 4),
         (
             Some(victim.agent.as_str()),
             Some("on"),
             Some(Victim::ACTOR),
-            3,
+            4,
         ),
         (Some("*"), Some("on"), Some("someone else"), 1),
         (Some("*"), Some("on"), Some(""), 1),

@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use memward::{graphql::scopes, tenant::Scopes};
 
 use super::cases::{CASES, MARK, Victim};
+use crate::support::Value;
 use crate::support::{App, Client, column, json, text};
 
 matrix!(
     iso_4_4_no_root_field_reads_or_changes_another_org,
     iso_4_3_no_root_field_reads_or_changes_another_actor,
     iso_4_3_no_root_field_reads_or_changes_another_agent,
+    iso_4_3_no_root_field_changes_an_agent_that_is_only_read,
 );
 
 #[tokio::test]
@@ -58,18 +60,19 @@ async fn every_case_works_for_the_owner() {
     }
 }
 
+async fn marked_rows(app: &App, victim: &Victim) -> Vec<Value> {
+    let mut all = Vec::new();
+    for table in app.tenant_tables().await {
+        let marked = format!("{MARK}|{}|{}", victim.memory, victim.other);
+        all.push(app.value(&format!("SELECT array_agg(t::text ORDER BY t::text) FROM {table} t WHERE t::text ~ '{marked}'")).await);
+    }
+    all
+}
+
 /// Runs every case as `intruder`. No answer may hold any of `secrets`, and no row that holds the
 /// victim's mark or one of its memories' ids may change.
 async fn intrude(app: &App, victim: &Victim, intruder: &Client, secrets: &[&str]) {
-    let rows = async || {
-        let mut all = Vec::new();
-        for table in app.tenant_tables().await {
-            let marked = format!("{MARK}|{}|{}", victim.memory, victim.other);
-            all.push(app.value(&format!("SELECT array_agg(t::text ORDER BY t::text) FROM {table} t WHERE t::text ~ '{marked}'")).await);
-        }
-        all
-    };
-    let before = rows().await;
+    let before = marked_rows(app, victim).await;
     for (field, operation) in CASES {
         let answer = intruder.send(&victim.aim(operation), json!({})).await;
         let body = answer.body.to_string();
@@ -88,7 +91,7 @@ async fn intrude(app: &App, victim: &Victim, intruder: &Client, secrets: &[&str]
             assert!(!body.contains(secret), "{field} gave away {secret}: {body}");
         }
     }
-    assert_eq!(rows().await, before);
+    assert_eq!(marked_rows(app, victim).await, before);
 }
 
 async fn iso_4_4_no_root_field_reads_or_changes_another_org(app: App) {
@@ -101,7 +104,7 @@ async fn iso_4_4_no_root_field_reads_or_changes_another_org(app: App) {
         &[MARK, &victim.agent, &victim.owner.org.to_string()],
     )
     .await;
-    assert_eq!(text(&app.value("SELECT count(*) FROM memories").await), "2");
+    assert_eq!(text(&app.value("SELECT count(*) FROM memories").await), "3");
 }
 
 #[tokio::test]
@@ -158,4 +161,37 @@ async fn iso_4_3_no_root_field_reads_or_changes_another_agent(app: App) {
         ],
     )
     .await;
+}
+
+/// Reading another agent lets nothing of it be changed, and shows no other end user.
+async fn iso_4_3_no_root_field_changes_an_agent_that_is_only_read(app: App) {
+    let victim = Victim::new(&app).await;
+    let own = victim.owner.create_agent("own").await;
+    victim
+        .owner
+        .update_agent(json!({"id": own, "reads": [victim.agent]}))
+        .await
+        .data();
+    let reader = app.key(&victim.owner, &[], Some(&own), None).await;
+    intrude(
+        &app,
+        &victim,
+        &reader.acting_for("another user"),
+        &["island", "cloves", Victim::ACTOR],
+    )
+    .await;
+    let before = marked_rows(&app, &victim).await;
+    assert_eq!(
+        reader.search(&victim.agent, "cloves").await[0],
+        "zanzibar grows cloves"
+    );
+    for (field, operation) in CASES {
+        let answer = reader.send(&victim.aim(operation), json!({})).await;
+        assert!(
+            answer.status == 200 && !["INTERNAL", "BAD_INPUT"].contains(&answer.code()),
+            "{field}: {}",
+            answer.body
+        );
+    }
+    assert_eq!(marked_rows(&app, &victim).await, before);
 }

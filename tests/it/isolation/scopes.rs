@@ -19,7 +19,8 @@ const ROUTES: &[(&str, Scope, &str)] = &[
 /// The types of which every field needs only its parent. Connections and edges are such too.
 #[rustfmt::skip]
 const OPEN_TYPES: &[&str] = &[
-    "Actor", "AgentCount", "ApiKey", "AuditCheckpoint", "AuditEntry", "AuditLeaf", "AuditVerdict",
+    "Actor", "AddMessagesResult", "Document", "Recall",
+    "AgentCount", "ApiKey", "AuditCheckpoint", "AuditEntry", "AuditLeaf", "AuditVerdict",
     "BreakGlassGrant", "BreakGlassRequest", "Bucket", "CategoryCount", "Conflict", "CreatedOrg",
     "ErasureReceipt", "ExportPage", "IssuedApiKey", "IssuedToken", "Label", "MemoryRevision", "Org",
     "NeverRedact", "OrgPolicy", "PageInfo", "PiiDetection", "PiiMatch", "PiiPolicy", "PiiRedaction",

@@ -38,6 +38,7 @@ pub struct Options {
     pub redis_url: Option<String>,
     pub embedder: Option<Embedder>,
     pub analyzer: memward::pii::Analyzer,
+    pub llm: Option<memward::llm::Llm>,
     pub http: memward::http::Settings,
     pub access: AccessSettings,
     pub secret_keys: Option<String>,
@@ -107,6 +108,7 @@ impl App {
             settings,
             options.embedder.unwrap_or(embedder().await),
             options.analyzer,
+            options.llm,
         )
         .await
         .unwrap();

@@ -192,6 +192,16 @@ impl Client {
         )
     }
 
+    /// Sends `putDocument`, whose result is under `putDocument`.
+    pub async fn put_document(&self, input: Value) -> Answer {
+        self.send("mutation($input: PutDocumentInput!) { putDocument(input: $input) { id name passageCount } }", json!({"input": input})).await
+    }
+
+    /// Sends `updateAgent`, whose result is under `updateAgent`.
+    pub async fn update_agent(&self, input: Value) -> Answer {
+        self.send("mutation($input: UpdateAgentInput!) { updateAgent(input: $input) { reads { name } retentionDays extractFacts } }", json!({"input": input})).await
+    }
+
     pub async fn relate(&self, source: &str, target: &str) -> Answer {
         let relate = "mutation($source: ID!, $target: ID!) { relate(input: {sourceId: $source, targetId: $target, kind: DERIVED_FROM}) { kind } }";
         self.send(relate, json!({"source": source, "target": target}))

@@ -84,7 +84,8 @@ impl Subscriber {
         wakeups.begun();
         Ok(Feed {
             origin: self.snapshot.clone(),
-            agent,
+            // Those that its agent reads are not followed.
+            agent: agent.or(self.caller.tenant.agent_id()),
             wakeups,
             position,
             is_behind: after.is_some(),
