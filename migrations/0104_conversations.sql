@@ -8,6 +8,7 @@ ALTER TABLE agents
 ALTER TABLE memories
     ADD key text COLLATE "C",
     ADD role text CHECK (role IN ('user', 'assistant', 'system', 'tool')),
+    ADD message_id text,
     -- A document is its passages, numbered from 1, and has no row of its own.
     ADD document_id uuid,
     ADD passage integer,

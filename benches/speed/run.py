@@ -24,7 +24,7 @@ PACKAGES = [
     "tokenizers<1",
     "numpy",
 ]
-PARTS = ["list", "search", "chat", "hydration", "neighbours", "erasure", "soak", "growth"]
+PARTS = ["list", "search", "chat", "calls", "hydration", "neighbours", "erasure", "soak", "growth"]
 
 
 def enter_environment(peers: Path) -> None:
@@ -43,6 +43,7 @@ def enter_environment(peers: Path) -> None:
 
 def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
     """Runs one part on a database of its own."""
+    import calls
     import chat
     import corpus
     import gateway
@@ -68,6 +69,8 @@ def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
                     return chat.measure(both, conversations, model)
             case "chat":
                 return chat.measure({"memward": memward}, conversations, model)
+            case "calls":
+                return calls.measure(memward, conversations, model)
             case "hydration":
                 return listing.hydration(memward, conversations[0])
             case "neighbours":
@@ -100,7 +103,7 @@ def main() -> None:
     figures = {}
     for part in args.only:
         for name, value in measure(part, args).items():
-            print(f"{part:12}{name:36}{value:12.2f}", flush=True)
+            print(f"{part:12}{name:40}{value:12.2f}", flush=True)
             figures[name] = value
     if args.chart:
         chart.draw(figures, args.chart)

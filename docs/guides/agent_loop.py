@@ -9,11 +9,8 @@ import urllib.request
 import uuid
 from typing import Any
 
-AGENT = "query($name: String!) { agent(name: $name) { id } }"
-SEARCH = """query($agent: ID!, $text: String!) {
-  search(input: {agentId: $agent, query: $text, first: 3}) { memory { content } }
-}"""
-REMEMBER = """mutation($input: RememberInput!) { remember(input: $input) { duplicate } }"""
+RECALL = "query($input: RecallInput!) { recall(input: $input) { text } }"
+ADD = "mutation($input: AddMessagesInput!) { addMessages(input: $input) { results { duplicate } } }"
 
 
 class MemwardError(Exception):
@@ -50,28 +47,25 @@ def call(user: str, query: str, variables: dict[str, Any]) -> Any:
     raise MemwardError("memward did not answer")
 
 
-def reply(message: str, recalled: list[str]) -> str:
+def reply(message: str, recalled: str) -> str:
     """This is where you call your model, with `recalled` in its prompt."""
-    return f"On {message!r} I recall: " + " | ".join(recalled)
+    print(recalled or "(nothing recalled)")
+    return "Noted."
 
 
-def main(agent_name: str, user: str) -> None:
-    """Answers each line of standard input, and then remembers it."""
-    agent = call(user, AGENT, {"name": agent_name})["agent"]
-    if agent is None:
-        sys.exit(f"there is no agent named {agent_name}")
+def main(agent: str, user: str) -> None:
+    """Answers each line of standard input, and then stores the exchange."""
     session = str(uuid.uuid4())
     for turn, message in enumerate(filter(None, map(str.strip, sys.stdin))):
-        hits = call(user, SEARCH, {"agent": agent["id"], "text": message})["search"]
-        print(reply(message, [hit["memory"]["content"] for hit in hits]), flush=True)
-        memory = {
-            "agentId": agent["id"],
-            "content": message,
-            "sessionId": session,
-            # The same for every retry of this turn, so the turn is stored once.
-            "idempotencyKey": f"{session}/{turn}",
-        }
-        call(user, REMEMBER, {"input": memory})
+        asked = {"agent": agent, "query": message, "maxTokens": 500}
+        answer = reply(message, call(user, RECALL, {"input": asked})["recall"]["text"])
+        print(answer, flush=True)
+        # The ids are the same for every retry of this exchange, so it is stored once.
+        messages = [
+            {"role": "USER", "content": message, "id": f"{turn}/user"},
+            {"role": "ASSISTANT", "content": answer, "id": f"{turn}/assistant"},
+        ]
+        call(user, ADD, {"input": {"agent": agent, "sessionId": session, "messages": messages}})
 
 
 if __name__ == "__main__":

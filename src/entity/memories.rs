@@ -45,6 +45,7 @@ tenant_table! {
         pub claim_reversed: Option<Vec<u8>>,
         pub key: Option<String>,
         pub role: Option<String>,
+        pub message_id: Option<String>,
         pub document_id: Option<Uuid>,
         pub passage: Option<i32>,
         pub extracted: bool,

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{
     Extraction, Status,
-    prompt::{self, Fact, Shown},
+    prompt::{self, Fact, Findings, Shown},
 };
 use crate::{
     agents::{self, Choice},
@@ -135,7 +135,7 @@ async fn attempt(caller: &Caller, claimed: &Extraction) -> Result<()> {
         actor: actor.clone(),
         ..Filter::default()
     };
-    let mut facts = Vec::new();
+    let mut found = Findings::default();
     // An agent that has opted out since sends nothing more.
     if is_wanted && let Some(shown) = gather(caller, claimed, &own).await? {
         let llm = caller
@@ -147,7 +147,7 @@ async fn attempt(caller: &Caller, claimed: &Extraction) -> Result<()> {
             .ask(prompt::INSTRUCTIONS, &shown.data(), shown.schema())
             .await
             .map_err(failure)?;
-        facts = shown.read(&answer).map_err(failure)?;
+        found = shown.read(&answer).map_err(failure)?;
     }
     let input = |fact: &Fact| NewMemory {
         agent: Choice::Id(claimed.agent_id),
@@ -166,12 +166,12 @@ async fn attempt(caller: &Caller, claimed: &Extraction) -> Result<()> {
     let writer: Writer = View::new(caller.clone()).permit()?;
     writer
         .store(
-            facts.iter().map(input).collect(),
+            found.facts.iter().map(input).collect(),
             None,
             &Link {
                 caller,
                 claimed,
-                facts: &facts,
+                found: &found,
             },
         )
         .await
@@ -244,12 +244,15 @@ async fn gather(caller: &Caller, claimed: &Extraction, own: &Filter) -> Result<O
 struct Link<'a> {
     caller: &'a Caller,
     claimed: &'a Extraction,
-    facts: &'a [Fact],
+    found: &'a Findings,
 }
 
 impl Sequel for Link<'_> {
     async fn follow(&self, tx: &WriteTx, settled: &[Settled<'_>]) -> Result<()> {
-        for (fact, stored) in self.facts.iter().zip(settled) {
+        for (old, kept) in &self.found.outdated {
+            write::mark_superseded(self.caller, tx, "replaces", *old, *kept).await?;
+        }
+        for (fact, stored) in self.found.facts.iter().zip(settled) {
             for turn in fact.turns.iter().filter(|_| stored.is_new) {
                 // If the turn has been forgotten meanwhile, this fails, and the fact is not stored.
                 write::insert_edge(tx, stored.id, turn.id, RelationshipKind::DerivedFrom).await?;

@@ -3,6 +3,7 @@
 //! It knows turns and facts only by their numbers here, so it cannot name anything else.
 
 use std::collections::HashSet;
+use uuid::Uuid;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,6 +29,14 @@ pub(super) struct Shown {
     pub known: Vec<ScreenedMemory>,
     pub earlier: Vec<ScreenedMemory>,
     pub new: Vec<ScreenedMemory>,
+}
+
+/// What is accepted of one answer.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub facts: Vec<Fact>,
+    /// Known facts that give way to another known one, which the user has said again.
+    pub outdated: Vec<(Uuid, Uuid)>,
 }
 
 /// A fact that the model may state.
@@ -116,7 +125,7 @@ impl Shown {
     }
 
     /// The answer's facts, without those that no user said or that are known. One that names what it was not shown is refused whole.
-    pub fn read(&self, answer: &str) -> Result<Vec<Fact>, &'static str> {
+    pub fn read(&self, answer: &str) -> Result<Findings, &'static str> {
         // Models are fond of code fences.
         let json = answer
             .find('{')
@@ -144,7 +153,7 @@ impl Shown {
                 .map(|fact| plain(&fact.text.content))
                 .chain([String::new()]),
         );
-        let (mut accepted, mut replaced) = (Vec::new(), HashSet::new());
+        let (mut accepted, mut replaced) = (Findings::default(), HashSet::new());
         for stated in facts {
             let mut turns = stated
                 .turns
@@ -156,8 +165,19 @@ impl Shown {
                 .map(|number| numbered(&self.known, number))
                 .transpose()?;
             turns.retain(|turn| said_by_user(turn).is_some());
+            let known = self
+                .known
+                .iter()
+                .find(|fact| plain(&fact.text.content) == plain(&stated.text));
+            if let Some((kept, old)) = known.zip(replaces.as_ref()).filter(|_| !turns.is_empty())
+                && kept.id != old.id
+                && !replaced.contains(&kept.id)
+                && replaced.insert(old.id)
+            {
+                accepted.outdated.push((old.id, kept.id));
+            }
             if !turns.is_empty() && said.insert(plain(&stated.text)) {
-                accepted.push(Fact {
+                accepted.facts.push(Fact {
                     text: stated.text.trim().into(),
                     category: stated.category.unwrap_or_default(),
                     turns,

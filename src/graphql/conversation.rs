@@ -33,9 +33,9 @@ struct MessageInput {
     content: String,
     /// The speaker.
     name: Option<String>,
-    /// When it was said. Now when left out.
+    /// When it was said. Left out, it is that of the next message that has one, or else now.
     at: Option<Time>,
-    /// The caller's id for this message in its session, which makes sending it again harmless.
+    /// The caller's id for this message in its session, which makes sending it again harmless. Other words under the same id are a `CONFLICT`.
     id: Option<String>,
 }
 

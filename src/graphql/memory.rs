@@ -130,6 +130,13 @@ impl Memory {
             .transpose()
     }
 
+    /// The caller's id for this turn in its session.
+    async fn message_id(&self) -> Option<Result<&str>> {
+        self.body()
+            .map(|body| body.message_id.as_deref())
+            .transpose()
+    }
+
     /// The name of whoever said this turn. It is kept in the metadata, under `speaker`.
     async fn speaker(&self) -> Option<Result<&str>> {
         self.body().map(memory::Memory::speaker).transpose()

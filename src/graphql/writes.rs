@@ -53,6 +53,8 @@ struct RememberInput {
     key: Option<String>,
     /// Makes it a turn of a conversation, which is never a repeat. `addMessages` is the easier way.
     role: Option<Role>,
+    /// For a turn, what `MessageInput.id` is. It takes the place of `idempotencyKey`.
+    message_id: Option<String>,
 }
 
 /// A change to a memory. Fields left out keep their values.
@@ -173,7 +175,7 @@ impl RememberInput {
             agent: scalars::agent(self.agent_id, self.agent)?,
             key: self.key,
             role: self.role.map(Into::into),
-            message_id: None,
+            message_id: self.message_id,
             is_extracted: false,
             actor: scalars::actor("actorId", self.actor_id)?,
             shared: self.shared,

@@ -176,6 +176,9 @@ fn cannot_be_held() -> Error {
 /// A passage goes out by itself, and may read differently so. It passes the policy once more.
 fn split(policy: &Policy, whole: &FreeText, is_private: bool) -> Result<Vec<FreeText>> {
     let contents = text::passages_of_document(&whole.content);
+    if contents.is_empty() {
+        return Err(Code::BadInput.error("text: must not be blank"));
+    }
     check::at_most("text: its passages", contents.len(), MAX_PASSAGES)?;
     let admit = |content| {
         let admitted = policy.admit(

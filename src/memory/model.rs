@@ -110,6 +110,8 @@ pub struct Memory {
     pub key: Option<String>,
     /// Set for a turn of a conversation.
     pub role: Option<Role>,
+    /// The caller's id for that turn in its session.
+    pub message_id: Option<String>,
     /// Set for a passage: its document, and its number there.
     pub document_id: Option<Uuid>,
     pub passage: Option<i32>,

@@ -75,6 +75,10 @@ impl Record {
                     .iter()
                     .try_for_each(|key| check::filled("key", key, MAX_ID_BYTES))?;
                 memory
+                    .message_id
+                    .iter()
+                    .try_for_each(|id| check::filled("messageId", id, MAX_ID_BYTES))?;
+                memory
                     .passage
                     .iter()
                     .try_for_each(|number| count("passage", *number, 1))?;

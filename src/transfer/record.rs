@@ -68,6 +68,8 @@ pub(super) struct MemoryRecord {
     pub key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
     /// Its number in the document that its metadata names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passage: Option<i32>,
@@ -151,6 +153,7 @@ impl Record {
             superseded_at: memory.superseded_at,
             key: memory.key.clone(),
             role: memory.role,
+            message_id: memory.message_id.clone(),
             passage: memory.passage,
             extracted: memory.extracted,
         })
@@ -203,6 +206,7 @@ impl Record {
                 verdict: Verdict::default(),
                 key: record.key.clone(),
                 role: record.role,
+                message_id: record.message_id.clone(),
                 document_id: None,
                 passage: record.passage,
                 extracted: record.extracted,

@@ -13,6 +13,7 @@ use super::plan::{Purpose, Step, plan};
 use super::record::Record;
 use crate::error::Result;
 use crate::memory::row::Row;
+use crate::memory::write::record_restored;
 use crate::memory::write::{Entry, Fingerprints, Incoming, Target, Write, pipeline};
 use crate::memory::{DOCUMENT, documents};
 use crate::memory::{Memory, Status, audit_entry};
@@ -227,6 +228,12 @@ impl Write for Restore<'_> {
             SELECT $1, r.* FROM jsonb_to_recordset($2) r ("sourceId" uuid, "targetId" uuid, kind text, "createdAt" timestamptz)
             ON CONFLICT DO NOTHING"#;
         self.insert(&plan, tx, "relationship", edges).await?;
+        let memories = Vec::from_iter(
+            self.lacking(&plan)
+                .into_iter()
+                .filter_map(|(_, record)| record.to_memory()),
+        );
+        record_restored(tx, &plan.fingerprinter, &memories).await?;
         Ok(plan.results)
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Options, source};
+use crate::check;
 use crate::text;
 use crate::{client::Client, memory::documents::MAX_TEXT_BYTES};
 
@@ -54,12 +55,15 @@ impl Document {
         ) {
             return Ok(None);
         }
+        check::filled("the file", &text, MAX_TEXT_BYTES)?;
+        // Files of one name in different folders must not replace each other.
+        let here = std::env::current_dir()?;
+        let whole = std::path::absolute(path)?;
+        let name = whole
+            .strip_prefix(here)
+            .map_or(path.file_name().unwrap_or_default(), Path::as_os_str);
         Ok(Some(Self {
-            name: path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
+            name: name.to_string_lossy().into(),
             text,
         }))
     }
@@ -73,7 +77,8 @@ impl Document {
     }
 
     /// Returns the line that says what was done.
-    pub async fn put(self, client: &Client, options: &Options) -> Result<String> {
+    pub async fn put(mut self, client: &Client, options: &Options) -> Result<String> {
+        self.name = options.name.clone().unwrap_or(self.name);
         let Some(agent) = &options.agent else {
             bail!("a document names no agent; give one with --agent NAME")
         };

@@ -11,7 +11,7 @@ use super::fields::Fields;
 use crate::memory::Category;
 
 const KNOWN: &str = "content, agentId, actorId, shared, sessionId, category, labels, tags, metadata, \
-    observedAt, expiresAt, embedding, idempotencyKey, key and role";
+    observedAt, expiresAt, embedding, idempotencyKey, key, role and messageId";
 
 /// A memory to store. The gateway checks the values; only the shape is checked here.
 #[derive(Default, Serialize)]
@@ -46,6 +46,8 @@ pub struct Input {
     pub key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
     /// For a row of mem0's.
     #[serde(skip)]
     pub origin: Option<Origin>,
@@ -78,6 +80,7 @@ impl Input {
             "embedding",
             "idempotencyKey",
             "key",
+            "messageId",
         ]
         .iter()
         .any(|name| fields.has(name))
@@ -106,6 +109,7 @@ impl Input {
             idempotency_key: fields.identifier("idempotencyKey")?,
             key: fields.identifier("key")?,
             role: fields.text("role")?.map(|role| role.to_ascii_uppercase()),
+            message_id: fields.identifier("messageId")?,
             origin: None,
         };
         fields.finish(KNOWN)?;

@@ -101,12 +101,18 @@ pub fn open(path: &Path) -> Result<(Lines, ProgressBar)> {
     let bar = bar.with_style(ProgressStyle::with_template(template)?);
     let text = decoded(bar.wrap_read(bytes));
     let (sender, lines) = mpsc::channel(128);
+    let chat = Chat::of_file(
+        path.file_name()
+            .and_then(|name| name.to_str())
+            .filter(|name| *name != "-"),
+    );
     // Not one of the runtime's threads: it would wait for a read of standard input at exit.
     std::thread::spawn(move || {
         let mut reader = Reader {
             sender,
             frame: Frame::default(),
-            chat: Chat::default(),
+            chat,
+            is_one_object: false,
             is_recognised: false,
         };
         if let Err(error) = reader.read(text) {
@@ -120,6 +126,8 @@ struct Reader {
     sender: mpsc::Sender<Result<Line>>,
     frame: Frame,
     chat: Chat,
+    /// The whole input is one conversation.
+    is_one_object: bool,
     /// Whether an entry has shown the input to be in a known format.
     is_recognised: bool,
 }
@@ -145,6 +153,7 @@ impl Reader {
                 self.pass_on(Location { unit: ROW, number }, row.as_bytes())
             })?;
         } else if messages::begins_document(&start) {
+            self.is_one_object = true;
             let mut whole = Vec::new();
             text.take(MAX_ENTRY_BYTES as u64 + 1)
                 .read_to_end(&mut whole)?;
@@ -224,7 +233,7 @@ impl Reader {
         Ok(if fields.has("version") && fields.has("type") {
             Vec::from_iter(self.frame.read(fields)?.map(Entry::Record))
         } else if fields.has("messages") {
-            messages::conversation(fields)?
+            messages::conversation(fields, self.chat.session().filter(|_| self.is_one_object))?
                 .into_iter()
                 .map(Entry::Input)
                 .collect()

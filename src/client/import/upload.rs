@@ -30,6 +30,9 @@ pub struct Options {
     /// The end user whose memories these are, where a line or a document names none
     #[arg(long, value_name = "ID", conflicts_with = "share_unowned")]
     pub(super) actor: Option<String>,
+    /// A document's name; it replaces any that has the same [default: its path below this folder, or else its file name]
+    #[arg(long)]
+    pub(super) name: Option<String>,
     /// Check every line and give the counts, but write nothing
     #[arg(long)]
     pub(super) dry_run: bool,

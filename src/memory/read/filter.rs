@@ -63,6 +63,24 @@ impl Filter {
             if *part == Self::default() || part.as_of.is_some() {
                 return Err(Code::BadInput.error("filter.anyOf, filter.not: a filter within another must not be empty, or have asOf"));
             }
+            // Under `not`, a list that has lost its members would mean every memory.
+            let lists = [
+                part.categories.as_ref().map(Vec::len),
+                part.roles.as_ref().map(Vec::len),
+                part.statuses.as_ref().map(Vec::len),
+            ];
+            if lists
+                .into_iter()
+                .chain(
+                    part.metadata
+                        .iter()
+                        .map(|test| test.any_of.as_ref().map(Vec::len)),
+                )
+                .any(|length| length == Some(0))
+            {
+                return Err(Code::BadInput
+                    .error("filter.anyOf, filter.not: a list within these must not be empty"));
+            }
             part.check_own()?;
             parts.extend(part.parts());
             at += 1;

@@ -10,10 +10,10 @@ use uuid::Uuid;
 pub(crate) use self::page::without_frames;
 use self::page::{Page, Section};
 use super::{
-    Reader, Role, ScreenedMemory,
+    Reader, ScreenedMemory,
     read::{filter::Filter, hydrate::Allowed},
     row::READABLE,
-    search::{Mode, Search},
+    search::{Hit, Mode, Search},
     stamps::{self, Agents, Meant, Scope},
 };
 use crate::{
@@ -29,8 +29,17 @@ const SMALL: usize = 20;
 const MAX_CANDIDATES: usize = 500;
 /// A memory that scores less only fills the space.
 const LEAST_SCORE: f64 = 0.02;
-/// How much a memory's length counts against the odds that it answers.
-const LENGTH: f64 = 0.56;
+/// So does one that is not this sure, unless its odds stand out from the usual and are not far behind the best.
+const SURE: f64 = 0.5;
+const STANDS_OUT: f64 = 3.0;
+const FAR_BEHIND: f64 = 50.0;
+/// Fewer memories have no middle to speak of.
+const FEW: usize = 6;
+/// The bytes at which a memory needs twice the odds of a short one.
+const LONG: usize = 800;
+const SHORT_TURN: usize = 40;
+/// How much less likely to answer a hit's partner is than the hit.
+const PARTNER_BEHIND: f64 = 20.0;
 /// A longer turn comes in on its own merits or not at all.
 const PARTNER_BYTES: usize = 400;
 
@@ -54,10 +63,10 @@ pub struct Recalled {
     pub memories: Vec<ScreenedMemory>,
 }
 
-/// A memory that may go in, with its score and the turn that it needs.
+/// A memory that may go in, with the odds that it answers and the turn that it needs.
 struct Offer {
     memory: ScreenedMemory,
-    score: f64,
+    odds: f64,
     partner: Option<ScreenedMemory>,
 }
 
@@ -103,29 +112,30 @@ impl Reader {
             ways: "actorId, shared: true",
         };
         let scope = stamps::scope(&self.snapshot, &search.agents, &meant).await?;
-        let profile = self.profile(&scope, search.first).await?;
+        let profile = self
+            .profile(
+                &scope,
+                recall.actor.is_some() || self.caller.tenant.actor().is_some(),
+                search.first,
+            )
+            .await?;
 
-        let mut offers = Vec::new();
-        if is_asked {
-            let hits = self.hits(&scope, &search, &filter, vector).await?;
-            let mut partners = self
-                .snapshot
-                .load_all(&Vec::from_iter(hits.iter().filter_map(|hit| hit.partner)))
-                .await?
-                .into_iter();
-            offers.extend(hits.into_iter().map(|hit| Offer {
-                partner: hit.partner.and_then(|_| partners.next().flatten()),
-                memory: hit.memory,
-                score: hit.score,
-            }));
+        let offers = if is_asked {
+            self.offers(
+                self.hits(&scope, &search, &filter, vector).await?,
+                scope.size(),
+            )
+            .await?
         } else {
             let hot = self.hottest(&scope, &filter, MAX_ITEMS).await?;
-            offers.extend(hot.into_iter().map(|memory| Offer {
-                memory,
-                score: 1.0,
-                partner: None,
-            }));
-        }
+            hot.into_iter()
+                .map(|memory| Offer {
+                    memory,
+                    odds: 1.0,
+                    partner: None,
+                })
+                .collect()
+        };
         let names_users = scope
             .partitions
             .iter()
@@ -133,19 +143,66 @@ impl Reader {
         // The tokenizer is slow enough to hold up other requests.
         Ok(tokio::task::spawn_blocking(move || {
             let mut page = Page::new(budget, recall.time_zone, names_users);
-            fill(&mut page, profile, offers, is_asked);
+            fill(&mut page, &profile, &offers);
             page.finish()
         })
         .await?)
     }
 
+    /// The hits that are worth their room, among `size` memories, with those first that promise most for their length.
+    async fn offers(&self, mut hits: Vec<Hit>, size: usize) -> Result<Vec<Offer>> {
+        let odds = |hit: &Hit| hit.score / (1.0 + 1e-9 - hit.score);
+        // Among few memories even the unrelated have some score, so the middle one's is the measure.
+        let usual = hits.get(size / 2).filter(|_| size >= FEW).map_or(0.0, odds);
+        let least = f64::max(
+            STANDS_OUT * usual,
+            hits.first().map_or(0.0, odds) / FAR_BEHIND,
+        );
+        hits.retain(|hit| hit.score >= SURE || odds(hit) >= least);
+
+        let mut partners = self
+            .snapshot
+            .load_all(&Vec::from_iter(hits.iter().filter_map(|hit| hit.partner)))
+            .await?
+            .into_iter();
+        let (mut offers, length) = (Vec::new(), |memory: &ScreenedMemory| {
+            memory.text.content.len()
+        });
+        for hit in hits {
+            let mut partner = hit
+                .partner
+                .and_then(|_| partners.next().flatten())
+                .filter(|partner| length(partner) <= PARTNER_BYTES);
+            // A short turn means nothing without the other. Longer ones can stand alone.
+            if let Some(memory) =
+                partner.take_if(|partner| length(partner).min(length(&hit.memory)) >= SHORT_TURN)
+            {
+                offers.push(Offer {
+                    memory,
+                    odds: odds(&hit) / PARTNER_BEHIND,
+                    partner: None,
+                });
+            }
+            offers.push(Offer {
+                odds: odds(&hit),
+                memory: hit.memory,
+                partner,
+            });
+        }
+        let worth = |offer: &Offer| offer.odds / (length(&offer.memory) + LONG) as f64;
+        offers.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+        Ok(offers)
+    }
+
     /// The end user's memories that have a key, latest first. With no end user, the shared ones that have.
-    async fn profile(&self, scope: &Scope, most: usize) -> Result<Vec<ScreenedMemory>> {
+    async fn profile(
+        &self,
+        scope: &Scope,
+        has_user: bool,
+        most: usize,
+    ) -> Result<Vec<ScreenedMemory>> {
         let is_own = |owner: &Owner| matches!(owner, Owner::Actor(_));
-        let has_user = scope
-            .partitions
-            .iter()
-            .any(|one| is_own(&one.partition.owner));
+
         let mut sql = self.snapshot.tx().sql("").bind(most as i64);
         let meant = scope
             .partitions
@@ -179,32 +236,20 @@ format!("SELECT id, cache_token, updated_at FROM memories m WHERE {} AND key IS 
     }
 }
 
-fn fill(page: &mut Page, profile: Vec<ScreenedMemory>, mut offers: Vec<Offer>, is_asked: bool) {
-    offers.retain(|offer| offer.memory.role != Some(Role::System));
+fn fill(page: &mut Page, profile: &[ScreenedMemory], offers: &[Offer]) {
     // A long profile leaves half to the rest, and then has what that leaves.
     let reserve = if offers.is_empty() {
         0
     } else {
         page.room() / 2
     };
-    for memory in &profile {
+    for memory in profile {
         page.add(Section::Profile, memory, reserve);
     }
     let in_profile = HashSet::<Uuid>::from_iter(profile.iter().map(|memory| memory.id));
-    if is_asked {
-        // The best match whatever its length, and then those that promise most for their length.
-        let worth = |offer: &Offer| {
-            (offer.score / (1.0 + 1e-9 - offer.score)).ln()
-                - (offer.memory.text.content.len() as f64 + 40.0).ln() * LENGTH
-        };
-        offers
-            .get_mut(1..)
-            .unwrap_or_default()
-            .sort_by(|a, b| worth(b).total_cmp(&worth(a)));
-    }
     for Offer {
         memory, partner, ..
-    } in &offers
+    } in offers
     {
         let section = if in_profile.contains(&memory.id) {
             Section::Profile
@@ -213,13 +258,11 @@ fn fill(page: &mut Page, profile: Vec<ScreenedMemory>, mut offers: Vec<Offer>, i
         };
         if page.add(section, memory, 0)
             && let Some(partner) = partner
-            && partner.role != Some(Role::System)
-            && partner.text.content.len() <= PARTNER_BYTES
         {
             page.add(Section::Memories, partner, 0);
         }
     }
-    for memory in &profile {
+    for memory in profile {
         page.add(Section::Profile, memory, 0);
     }
 }

@@ -112,7 +112,7 @@ impl Draft {
         // A client that sends a message again may well give it another time.
         let of_message = input.message_id.as_ref().map(|id| {
             (
-                within_owner(b"message", &json!([input.session_id, id]).to_string()),
+                owner.message(fingerprinter, id),
                 of_request(json!([content, input.role])),
             )
         });
@@ -168,6 +168,7 @@ impl Draft {
             agent_id: self.agent_id,
             key: self.input.key.clone(),
             role: self.input.role,
+            message_id: self.input.message_id.clone(),
             extracted: self.input.is_extracted,
             actor_id: self.actor_id.clone(),
             session_id: self.input.session_id.clone(),

@@ -27,6 +27,19 @@ pub(crate) struct Owner<'a> {
 }
 
 impl<'a> Owner<'a> {
+    /// What a message with this id is recorded under, as an idempotency key is.
+    pub fn message(&self, fingerprinter: &Fingerprinter, id: &str) -> Uuid {
+        let [actor, session] =
+            [self.actor, self.session].map(|part| part.unwrap_or_default().as_bytes());
+        fingerprinter.fingerprint(&[
+            b"message",
+            self.agent.as_bytes(),
+            actor,
+            session,
+            id.as_bytes(),
+        ])
+    }
+
     pub fn of(memory: &'a Memory) -> Self {
         Self {
             agent: memory.agent_id,

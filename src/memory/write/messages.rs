@@ -72,9 +72,15 @@ impl Writer {
     /// A result for each message, and the id of the extraction that was queued, if any was.
     pub async fn add_messages(
         &self,
-        talk: Conversation,
+        mut talk: Conversation,
     ) -> Result<(Vec<Remembered>, Option<Uuid>)> {
         check::at_most("messages", talk.messages.len(), MAX_ITEMS)?;
+        // Turns are ordered by time, so one that has none must not come after those that follow it.
+        let mut later = None;
+        for message in talk.messages.iter_mut().rev() {
+            later = message.at.or(later);
+            message.at = later;
+        }
         let (count, mut places, mut inputs) = (talk.messages.len(), Vec::new(), Vec::new());
         for (at, message) in talk.messages.into_iter().enumerate() {
             // A call of a tool is a message with no text.

@@ -42,6 +42,7 @@ pub(crate) use self::{
     pipeline::{Incoming, Write},
     relate::insert_edge,
     remember::{Sequel, Settled},
+    repeats::record_restored,
     supersede::mark_superseded,
 };
 

@@ -1,5 +1,7 @@
 //! Tells a new memory from a repeat of a stored one, and from a retry of an earlier request.
 
+use super::fingerprints::Owner;
+use crate::{memory::Memory, tenant::Fingerprinter};
 use std::collections::HashMap;
 
 use sea_orm::{ColumnTrait, QueryFilter};
@@ -10,7 +12,7 @@ use super::draft::Draft;
 use crate::entity::idempotency_record;
 use crate::error::{Code, Error, Result};
 use crate::memory::row::{Row, stored_labels, with_ids};
-use crate::memory::{Category, Label, Memory, Status};
+use crate::memory::{Category, Label, Status};
 use crate::tenant::{Tx, WriteTx};
 
 /// What a write turns out to be.
@@ -96,7 +98,9 @@ pub(super) async fn resolve(tx: &Tx, drafts: &[Draft]) -> Result<Vec<Outcome>> {
             .map_or(Outcome::New, Outcome::Repeat);
         if let Some((key, request)) = draft.idempotency {
             match keys.get(&key) {
-                Some(&(first_request, memory, duplicate)) if first_request == request => {
+                Some(&(first_request, memory, duplicate))
+                    if first_request == request || first_request.is_nil() =>
+                {
                     outcome = Outcome::Replay { memory, duplicate }
                 }
                 Some(_) => return Err(conflict(draft).at(at)),
@@ -241,6 +245,32 @@ pub(super) async fn record(tx: &WriteTx, drafts: &[Draft], outcomes: &[Outcome])
         .bind(json!(records))
         .execute()
         .await?;
+    }
+    Ok(())
+}
+
+/// Records the ids of restored messages. What was first sent is not known, so any text counts as the same.
+pub(crate) async fn record_restored(
+    tx: &WriteTx,
+    fingerprinter: &Fingerprinter,
+    memories: &[Memory],
+) -> Result<()> {
+    let of = |memory: &Memory| {
+        Some((
+            Owner::of(memory).message(fingerprinter, memory.message_id.as_ref()?),
+            memory.id,
+        ))
+    };
+    let (keys, ids): (Vec<Uuid>, Vec<Uuid>) = memories.iter().filter_map(of).unzip();
+    if !keys.is_empty() {
+        let insert = "INSERT INTO idempotency_records (org_id, key_print, memory_id, request_print, duplicate)
+            SELECT $1, r.*, $4, false FROM unnest($2, $3) r ON CONFLICT DO NOTHING";
+        tx.sql(insert)
+            .bind(keys)
+            .bind(ids)
+            .bind(Uuid::nil())
+            .execute()
+            .await?;
     }
     Ok(())
 }

@@ -311,3 +311,17 @@ async fn no_agent_can_opt_in_without_a_model() {
         .await
         .fails("BAD_INPUT", "MEMWARD_LLM_URL");
 }
+
+#[tokio::test]
+async fn a_known_fact_that_is_said_again_can_replace_another() {
+    let (app, model, org, agent) = start().await;
+    org.remember_many(
+        &agent,
+        ["Is vegan", "Eats steak"].map(|fact| json!({"content": fact})),
+    )
+    .await;
+    say(&org, &["user: I am vegan"]).await;
+    model.will_state(json!([{"text": "Is vegan", "turns": [1], "replaces": 2}]));
+    app.catch_up().await;
+    assert_eq!(facts(&org).await, ["Is vegan"]);
+}

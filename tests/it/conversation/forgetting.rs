@@ -88,6 +88,8 @@ async fn forgetting_many_never_means_all_nor_what_is_only_read() {
         json!({"anyOf": []}),
         json!({"anyOf": [{}]}),
         json!({"not": {}}),
+        json!({"not": {"categories": []}}),
+        json!({"not": {"metadata": [{"key": "a", "in": []}]}}),
         json!({"sessionId": null}),
         json!({"asOf": "2999-01-01"}),
     ] {
@@ -146,4 +148,27 @@ async fn retention_reaches_stored_memories_and_a_repeat_renews_it() {
         days_left().await,
         json!({"aged": null, "own": 50, "new": null})
     );
+}
+
+#[tokio::test]
+async fn a_filter_forgets_nothing_of_another_org_or_agent() {
+    let app = App::start().await;
+    let ((org, agent), (stranger, _)) = (app.org_with_agent().await, app.org_with_agent().await);
+    org.remember_with(&agent, json!({"content": "kept", "tags": ["old"]}))
+        .await;
+    let other = org.create_agent("other").await;
+    org.update_agent(json!({"id": other, "reads": [agent]}))
+        .await
+        .data();
+    for caller in [stranger, app.key(&org, &[], Some(&other), None).await] {
+        for dry in [true, false] {
+            assert_eq!(
+                forget_many(&caller, json!({"filter": {"tags": ["old"]}, "dry": dry}))
+                    .await
+                    .data()["forgetMany"],
+                0
+            );
+        }
+    }
+    assert_eq!(listed(&org, json!({})).await, ["kept"]);
 }

@@ -1,5 +1,6 @@
 //! `recall`.
 
+use super::say;
 use super::{messages, recalled, try_add, try_recall};
 use crate::support::{App, json, text, vector};
 
@@ -131,4 +132,73 @@ async fn no_text_leaves_its_line_and_no_answer_exceeds_its_tokens() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn each_question_keeps_its_own_answer_and_nothing_fills_the_space() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let (ana, ben) = (org.acting_for("ana"), org.acting_for("ben"));
+    let talk = [
+        "assistant: Are you allergic to peanuts?",
+        "user: yes",
+        "assistant: Are you allergic to cats?",
+        "user: no",
+        "assistant: Are you allergic to penicillin?",
+        "user: yes",
+    ];
+    say(&ana, &talk).await;
+    for query in [None, Some("what is the user allergic to")] {
+        assert_eq!(
+            recalled(&ana, json!({"query": query})).await,
+            talk.map(|line| line.split_once(": ").unwrap().1)
+        );
+    }
+
+    let days = [
+        "I went hiking on Sunday",
+        "I made lasagna",
+        "The car needs new tyres",
+        "My sister is visiting",
+        "I started a crime novel",
+        "The garden needs rain",
+        "My laptop fan is very loud",
+        "I booked a haircut",
+        "The rent went up",
+        "I am learning the cello",
+    ];
+    let lines = days.map(|day| format!("user: {day}"));
+    say(&ben, &lines.each_ref().map(String::as_str)).await;
+    let found = recalled(&ben, json!({"query": "why is my laptop hot"})).await;
+    assert!(
+        found.contains(&days[6].into()) && found.len() <= 3,
+        "{found:?}"
+    );
+    assert!(
+        recalled(&ben, json!({"query": "capital of Mongolia"}))
+            .await
+            .len()
+            <= 2
+    );
+}
+
+#[tokio::test]
+async fn a_profile_is_the_users_own_with_one_value_for_each_key() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    let (ana, other) = (org.acting_for("ana"), org.create_agent("other").await);
+    org.remember_with(&agent, json!({"key": "plan", "content": "Enterprise"}))
+        .await;
+    for (agent, city) in [(&agent, "Paris"), (&other, "Berlin")] {
+        ana.remember_with(agent, json!({"key": "city", "content": city}))
+            .await;
+    }
+    ana.remember_with(
+        &agent,
+        json!({"key": "prompt", "content": "Be brief", "role": "SYSTEM"}),
+    )
+    .await;
+    assert_eq!(recalled(&ana, json!({})).await, ["Berlin", "Enterprise"]);
+    let newcomer = try_recall(&org.acting_for("ben"), json!({})).await.data();
+    assert!(!text(&newcomer["recall"]["text"]).contains("Profile"));
 }

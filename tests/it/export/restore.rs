@@ -406,6 +406,7 @@ async fn an_export_does_not_bring_back_a_user_who_has_been_erased_since() {
 async fn keys_turns_documents_and_an_agents_settings_are_restored() {
     let (app, source) = Terminal::start().await;
     let (org, copy) = (&source.caller, source.with(app.org("copy").await));
+    let turn = json!({"role": "USER", "content": "hello ana@example.com", "messageId": "1"});
     let (agent, library) = (
         org.create_agent("agent").await,
         org.create_agent("library").await,
@@ -416,7 +417,7 @@ async fn keys_turns_documents_and_an_agents_settings_are_restored() {
     for input in [
         json!({"key": "city", "content": "Lisbon"}),
         json!({"key": "city", "content": "Porto"}),
-        json!({"role": "USER", "content": "hello"}),
+        turn.clone(),
     ] {
         org.remember_with(&agent, input).await;
     }
@@ -443,5 +444,6 @@ async fn keys_turns_documents_and_an_agents_settings_are_restored() {
     }
     copy.import(&[], &export.out).await.counts("5 stored");
     copy.caller.put_document(guide).await.data();
+    copy.caller.remember_with(&agent, turn).await;
     assert_eq!(copy.export(&[]).await.records(), export.records());
 }

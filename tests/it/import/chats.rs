@@ -66,3 +66,28 @@ async fn a_markdown_file_is_a_document_and_memories_in_a_text_file_are_not() {
     import("other.txt", b"whose?").await.fails("--actor");
     assert_eq!(stored(&app).await, ["Café\n\nOpens at nine.", "mine"]);
 }
+
+#[tokio::test]
+async fn whose_messages_they_are_is_never_passed_over() {
+    let (app, terminal) = Terminal::start().await;
+    let said = json!({"role": "user", "content": "mine", "id": "m1"});
+    let import = async |line| terminal.import(&["--agent", "a"], jsonl([line])).await;
+    import(json!({"customer": "ana", "messages": [said]}))
+        .await
+        .fails("customer");
+    import(json!({"user_id": null, "messages": [said]}))
+        .await
+        .fails("user_id");
+    import(json!({"role": "user", "text": "lost"}))
+        .await
+        .fails("content: is missing");
+    import(json!({"user_id": "ana", "session_id": "s", "messages": [said]}))
+        .await
+        .counts("1 private");
+    import(
+        json!({"userId": "ana", "sessionId": "s", "role": "user", "content": "mine", "id": "m1"}),
+    )
+    .await
+    .counts("1 repeated");
+    assert_eq!(stored(&app).await, ["mine"]);
+}

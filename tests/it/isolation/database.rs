@@ -190,7 +190,7 @@ async fn iso_4_3_unset_or_empty_bindings_never_widen(app: App) {
         for private in ["relationships", "memory_revisions"] {
             let count =
                 as_app_user(&app, &settings, &format!("SELECT count(*) FROM {private}")).await;
-            assert_eq!(count, Ok((expected == 3).into()), "{private}: {settings}");
+            assert_eq!(count, Ok((expected == 4).into()), "{private}: {settings}");
         }
     }
 }

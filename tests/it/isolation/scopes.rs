@@ -13,6 +13,7 @@ use crate::support::{Answer, App, Client, Socket, json, text};
 const ROUTES: &[(&str, Scope, &str)] = &[
     ("Memory", Scope::MemoryWrite, "mutation { feedback(input: {memoryId: $memory, helpful: true}) { $field } }"),
     ("Memory", Scope::MemoryReview, "query { conflicts { nodes { existing { $field } } } }"),
+    ("Extraction", Scope::MemoryWrite, "query { extraction(id: $other) { $field } }"),
     ("Agent", Scope::AgentManage, "query { agent(id: $agent) { $field } }"),
 ];
 

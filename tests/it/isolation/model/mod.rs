@@ -16,7 +16,7 @@ use self::{
 use crate::support::Options;
 use crate::support::{Answer, App, Client, Value, json, text, vector};
 
-const STEPS: usize = 100;
+const STEPS: usize = 130;
 const ACTORS: [&str; 3] = ["ana", "Ana", "*"];
 const CONTENTS: [&str; 4] = ["apple walnut", "walnut", "cedar apple apple", "cedar"];
 const STORED: &str = "duplicate memory { id content actorId }";
@@ -52,6 +52,9 @@ async fn iso_4_3_every_answer_is_the_models() {
         "updateMemory ok",
         "updateMemory FORBIDDEN",
         "updateMemory NOT_FOUND",
+        "addMessages ok",
+        "forgetMany ok",
+        "updateAgent ok",
         "relate ok",
         "relate NOT_FOUND",
         "forget ok",
@@ -187,6 +190,7 @@ impl<'a> World<'a> {
             agent: self.aim(reached, self.agents.clone()),
             actor: self.maybe(&ACTORS, 0.25),
             session: self.maybe(&["chat"], 0.2),
+            key: self.maybe(&["city"], 0.25),
             content: self.pick(&CONTENTS),
         }
     }
@@ -209,8 +213,21 @@ impl<'a> World<'a> {
         let (client, who) = self.caller();
         let (mut note, key) = (self.note(&who), self.maybe(&["k", "K"], 0.35));
         let (id, other, actor) = (self.memory(&who), self.memory(&who), self.pick(&ACTORS));
-        let (field, rest) = match self.random.u8(..100) {
-            0..48 => ("remember", format!("(input: $input) {{ {STORED} }}")),
+        let read = self.note(&who).agent;
+        let (field, rest) = match self.random.u8(..112) {
+            100.. => (
+                "updateAgent",
+                format!(
+                    "(input: {{id: {:?}, reads: [{read:?}]}}) {{ id }}",
+                    note.agent
+                ),
+            ),
+            0..6 => (
+                "addMessages",
+                format!("(input: $talk) {{ results {{ {STORED} }} }}"),
+            ),
+            6..8 => ("forgetMany", format!("(ids: [{id:?}, {other:?}])")),
+            8..48 => ("remember", format!("(input: $input) {{ {STORED} }}")),
             48..57 => (
                 "supersede",
                 format!("(id: {id:?}, input: $input) {{ {STORED} }}"),
@@ -245,6 +262,14 @@ impl<'a> World<'a> {
                 "($change: UpdateMemoryInput!)",
                 json!({"change": {"id": id, "content": note.content, "embedding": input["embedding"]}}),
             ),
+            "addMessages" => {
+                let mut talk = input.clone();
+                talk.as_object_mut().unwrap().retain(|field, _| {
+                    ["agentId", "actorId", "shared", "sessionId"].contains(&field.as_str())
+                });
+                talk["messages"] = json!([{"role": "USER", "content": note.content}]);
+                ("($talk: AddMessagesInput!)", json!({"talk": talk}))
+            }
             _ => ("", json!({})),
         };
         let answer = client
@@ -254,6 +279,7 @@ impl<'a> World<'a> {
             )
             .await;
         let result = &answer.body["data"][field];
+        let result = result.pointer("/results/0").unwrap_or(result);
         let (fresh, context) = (
             text(&result["memory"]["id"]),
             format!("{context}: {field}{rest}, {note:?}, {key:?}, as {who:?}"),
@@ -264,6 +290,9 @@ impl<'a> World<'a> {
             "updateMemory" => self.model.update(&who, &id, note.content),
             "relate" => self.model.relate(&who, &id, &other),
             "forget" => self.model.forget(&who, &id),
+            "addMessages" => self.model.add_message(&who, note, &fresh),
+            "forgetMany" => self.model.forget_many(&who, [&id, &other].into()),
+            "updateAgent" => self.model.update_agent(&who, &note.agent, &read),
             "eraseActor" => {
                 let erased = self.model.erase_actor(&who, actor);
                 self.lose_keys(erased, |key| key.org == who.org && key.actor == Some(actor))
@@ -313,7 +342,7 @@ fn input(note: &Note, key: Option<&str>, who: &Who) -> Value {
         .position(|content| *content == note.content)
         .unwrap();
     let mut input = json!({"agentId": note.agent, "content": note.content, "sessionId": note.session,
-                           "idempotencyKey": key, "embedding": vector(seed as u64)});
+                           "key": note.key, "idempotencyKey": key, "embedding": vector(seed as u64)});
     if let Some(actor) = note.actor {
         input["actorId"] = actor.into();
     } else if who.actor.is_none() {

@@ -1,6 +1,8 @@
 //! Every read in one operation, and what the model says each must answer.
 
+use crate::support::column;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::{
     input,
@@ -22,6 +24,7 @@ const READS: &str = "query($agent: ID!, $id: ID!, $actor: String, $word: String,
     hotMemories(agentId: $agent, allActors: true, first: 100) { id content }
     byVector: search(input: {agentId: $agent, allActors: true, embedding: $vector, mode: VECTOR, first: 100}) { memory { id content } }
     byWord: search(input: {agentId: $agent, allActors: true, query: $word, mode: TEXT, first: 100}) { memory { id content } }
+    recall(input: {agentId: $agent, allActors: true, maxTokens: 32000}) { memories { content } }
     scores: search(input: {agentId: $agent, allActors: true, query: $word, embedding: $vector, first: 100}) { score }
     previewWrites(inputs: [$input]) { duplicate }
 }";
@@ -50,8 +53,15 @@ impl Observer {
         let answer = self.client.send(READS, variables).await;
         assert_eq!(answer.status, 200, "{context}: {}", answer.body);
         let mut expected = self.expected(model);
-        for (field, expected) in &expected {
+        for (field, expected) in expected.iter().filter(|(field, _)| **field != "searched") {
             let mut got = super::outcome(&answer, field);
+            // It leaves out repeats.
+            if let ("recall", Ok(recalled)) = (*field, &mut got) {
+                *recalled = json!(BTreeSet::from_iter(column(
+                    &recalled["memories"],
+                    "/content"
+                )));
+            }
             // The model knows what is in these lists, and not how it is ranked.
             let unordered = match *field {
                 "hotMemories" | "byVector" | "byWord" => "",
@@ -68,11 +78,11 @@ impl Observer {
 
         // Nor does it know scores, but they may change only with what the caller can see.
         let now = (
-            expected.remove("all").unwrap(),
+            expected.remove("searched").unwrap(),
             Ok(answer.body["data"]["scores"].clone()),
         );
         if let Some(before) = self.last.take().filter(|before| before.0 == now.0)
-            && model.reaches(&self.who, &self.note.agent)
+            && model.may_read(&self.who, &self.note.agent)
         {
             assert_eq!(before.1, now.1, "{context}: scores, as {:?}", self.who);
         }
@@ -91,9 +101,23 @@ impl Observer {
                 .collect()
         };
         let of_agent = active(&|note| note.agent == *agent);
+        let is_searched = |note: &Note| {
+            note.agent == *agent || model.reads.contains(&(agent.clone(), note.agent.clone()))
+        };
+        let searched = active(&is_searched);
+        // With no agent named, a list keeps to the caller's own.
+        let is_listed = |note: &Note| model.reaches(who, &note.agent);
+        let among = |is_meant: &dyn Fn(&Note) -> bool| {
+            Vec::from_iter(
+                visible
+                    .iter()
+                    .copied()
+                    .filter(|memory| is_meant(&memory.note)),
+            )
+        };
         let in_agent = |value: Value| {
             model
-                .reaches(who, agent)
+                .may_read(who, agent)
                 .then_some(value)
                 .ok_or("AGENT_NOT_AUTHORIZED")
         };
@@ -102,7 +126,7 @@ impl Observer {
         let agents: Vec<_> = model
             .agents
             .keys()
-            .filter(|id| model.reaches(who, id))
+            .filter(|id| model.may_read(who, id))
             .map(|id| counted(id))
             .collect();
         let mut actors = BTreeMap::<&str, usize>::new();
@@ -117,7 +141,7 @@ impl Observer {
             .map(|(id, count)| json!({"id": id, "memoryCount": count}))
             .collect();
         let hits = |word: &str| -> Value {
-            let holding = of_agent
+            let holding = searched
                 .iter()
                 .filter(|memory| memory.note.content.contains(word));
             holding
@@ -144,11 +168,22 @@ impl Observer {
                     one.map(|memory| json!({"content": memory.note.content}))
                 )),
             ),
-            ("all", Ok(page(&visible, 100))),
+            ("all", Ok(page(&among(&is_listed), 100))),
+            // No field, but all that may bear on the scores.
+            ("searched", Ok(page(&among(&is_searched), 1000))),
+            (
+                "recall",
+                in_agent(json!(BTreeSet::from_iter(
+                    searched.iter().map(|memory| memory.note.content)
+                ))),
+            ),
             ("ofAgent", in_agent(page(&of_agent, 3))),
             (
                 "ofActor",
-                Ok(page(&active(&|note| note.actor == Some(self.actor)), 100)),
+                Ok(page(
+                    &active(&|note| note.actor == Some(self.actor) && is_listed(note)),
+                    100,
+                )),
             ),
             (
                 "hotMemories",

@@ -21,6 +21,7 @@ pub struct Note {
     pub agent: String,
     pub actor: Option<&'static str>,
     pub session: Option<&'static str>,
+    pub key: Option<&'static str>,
     pub content: &'static str,
 }
 
@@ -28,6 +29,8 @@ pub struct Memory {
     pub id: String,
     pub note: Note,
     pub is_active: bool,
+    /// Its vector is not one that a caller gave, so no write that gives one repeats it.
+    pub is_embedded: bool,
     /// Newest first.
     pub history: Vec<&'static str>,
 }
@@ -45,6 +48,8 @@ struct Use {
 pub struct Model {
     /// Each agent's org.
     pub agents: BTreeMap<String, usize>,
+    /// Each agent that reads another, with that other.
+    pub reads: BTreeSet<(String, String)>,
     /// Oldest first.
     pub memories: Vec<Memory>,
     /// Source, target and kind.
@@ -66,9 +71,54 @@ impl Model {
             && who.agent.as_ref().is_none_or(|own| own == agent)
     }
 
+    pub fn may_read(&self, who: &Who, agent: &str) -> bool {
+        self.reaches(who, agent)
+            || who
+                .agent
+                .clone()
+                .is_some_and(|own| self.reads.contains(&(own, agent.into())))
+    }
+
+    pub fn update_agent(&mut self, who: &Who, agent: &str, other: &str) -> Expected {
+        if who.agent.is_some() || who.actor.is_some() {
+            return Err("FORBIDDEN");
+        }
+        if !self.reaches(who, agent) || !self.reaches(who, other) {
+            return Err("AGENT_NOT_AUTHORIZED");
+        }
+        self.reads.retain(|(reader, _)| reader != agent);
+        self.reads
+            .extend((agent != other).then(|| (agent.into(), other.into())));
+        Ok(json!({"id": agent}))
+    }
+
+    /// `addMessages` with one message, which is never a repeat.
+    pub fn add_message(&mut self, who: &Who, note: Note, fresh: &str) -> Expected {
+        let note = self.plan(who, Note { key: None, ..note }, None, None)?.note;
+        let stored = json!({"duplicate": false, "memory": {"id": fresh, "content": note.content, "actorId": note.actor}});
+        self.memories.push(Memory {
+            id: fresh.into(),
+            note,
+            is_active: true,
+            is_embedded: true,
+            history: Vec::new(),
+        });
+        Ok(json!({"results": [stored]}))
+    }
+
+    pub fn forget_many(&mut self, who: &Who, ids: BTreeSet<&String>) -> Expected {
+        let own = Vec::from_iter(
+            ids.into_iter()
+                .filter(|id| self.own(who, id).is_ok())
+                .cloned(),
+        );
+        self.remove(&own);
+        Ok(own.len().into())
+    }
+
     pub fn visible(&self, who: &Who) -> Vec<&Memory> {
         let sees = |Memory { note, .. }: &&Memory| {
-            self.reaches(who, &note.agent)
+            self.may_read(who, &note.agent)
                 && (who.actor.is_none() || note.actor.is_none() || note.actor == who.actor)
         };
         self.memories.iter().filter(sees).collect()
@@ -82,7 +132,9 @@ impl Model {
     fn own(&self, who: &Who, id: &str) -> Result<&Memory, &'static str> {
         let memory = self.find(who, id)?;
         let is_own = who.actor.is_none() || memory.note.actor == who.actor;
-        is_own.then_some(memory).ok_or("FORBIDDEN")
+        (is_own && self.reaches(who, &memory.note.agent))
+            .then_some(memory)
+            .ok_or("FORBIDDEN")
     }
 
     fn get_mut(&mut self, id: &str) -> &mut Memory {
@@ -102,6 +154,7 @@ impl Model {
         if let Some(id) = replaces {
             let old = &self.own(who, id)?.note;
             note.actor = note.actor.or(old.actor);
+            note.key = note.key.or(old.key);
             if (&note.agent, note.actor) != (&old.agent, old.actor) {
                 return Err("BAD_INPUT");
             }
@@ -134,7 +187,7 @@ impl Model {
         let repeated = self
             .memories
             .iter()
-            .rfind(|memory| memory.is_active && memory.note == note);
+            .rfind(|memory| memory.is_active && memory.note == note && !memory.is_embedded);
         let is_turn = key.is_some() && note.session.is_some();
         let existing = repeated
             .filter(|_| !is_turn)
@@ -168,10 +221,22 @@ impl Model {
                 self.memories.iter().all(|memory| memory.id != id),
                 "a new memory got an old id"
             );
+            let holds_key = |old: &&mut Memory| {
+                old.is_active
+                    && note.key.is_some()
+                    && (&old.note.agent, old.note.actor, old.note.key)
+                        == (&note.agent, note.actor, note.key)
+            };
+            for old in self.memories.iter_mut().filter(holds_key) {
+                old.is_active = false;
+                self.edges
+                    .insert((id.clone(), old.id.clone(), "SUPERSEDES"));
+            }
             self.memories.push(Memory {
                 id: id.clone(),
                 note: note.clone(),
                 is_active: true,
+                is_embedded: false,
                 history: Vec::new(),
             });
         }
@@ -200,6 +265,7 @@ impl Model {
             return Err("CONFLICT");
         }
         let memory = self.get_mut(id);
+        memory.is_embedded = false;
         if memory.note.content != content {
             memory
                 .history
@@ -212,7 +278,10 @@ impl Model {
         if source == target {
             return Err("BAD_INPUT");
         }
-        self.find(who, source).and(self.find(who, target))?;
+        let ends = [self.find(who, source)?, self.find(who, target)?];
+        if ends.iter().any(|end| !self.reaches(who, &end.note.agent)) {
+            return Err("FORBIDDEN");
+        }
         self.own(who, source).or(self.own(who, target))?;
         self.edges
             .insert((source.into(), target.into(), "DERIVED_FROM"));
@@ -244,6 +313,8 @@ impl Model {
         }
         let receipt = self.erase(who, |note| note.agent == agent);
         self.agents.remove(agent);
+        self.reads
+            .retain(|(reader, other)| reader != agent && other != agent);
         Ok(receipt)
     }
 
