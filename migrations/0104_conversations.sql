@@ -152,7 +152,7 @@ BEGIN
     IF OLD.retained_from IS NULL OR NEW.expires_at IS DISTINCT FROM OLD.expires_at THEN
         NEW.own_expiry := NEW.expires_at;
     END IF;
-    NEW.retained_from := CASE WHEN days IS NOT NULL THEN greatest(NEW.retained_from, NEW.updated_at) END;
+    NEW.retained_from := CASE WHEN days IS NOT NULL THEN greatest(NEW.retained_from, NEW.updated_at, CASE WHEN TG_OP = 'INSERT' THEN now() END) END;
     NEW.expires_at := least(NEW.own_expiry, NEW.retained_from + days * interval '24 hours');
     RETURN NEW;
 END $$;

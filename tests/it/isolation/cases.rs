@@ -68,8 +68,9 @@ pub const CASES: &[Case] = &[
     ("renameAgent", "mutation { renameAgent(input: {id: $agent, name: \"renamed\"}) { name } }"),
     ("updateAgent", "mutation { updateAgent(input: {id: $agent, retentionDays: 1}) { name } }"),
     ("addMessages", "mutation { addMessages(input: {agentId: $agent, actorId: \"zanzibar user\", messages: [{role: USER, content: \"said\"}]}) { results { duplicate } } }"),
-    ("forgetDocument", "mutation { forgetDocument(id: $document) }"),
+    ("forgetMany", "mutation { forgetMany(ids: [$passage]) }"),
     ("putDocument", "mutation { putDocument(input: {agentId: $agent, actorId: \"zanzibar user\", name: \"guide\", text: \"swapped\"}) { id } }"),
+    ("forgetDocument", "mutation { forgetDocument(id: $document) }"),
     ("remember", "mutation { remember(input: {agentId: $agent, actorId: \"zanzibar user\", content: \"planted\"}) { duplicate } }"),
     ("rememberMany", "mutation { rememberMany(inputs: [{agentId: $agent, actorId: \"zanzibar user\", content: \"also planted\"}]) { duplicate } }"),
     ("updateMemory", "mutation { updateMemory(input: {id: $memory, tags: [\"changed\"]}) { id } }"),
@@ -77,8 +78,7 @@ pub const CASES: &[Case] = &[
     ("supersede", "mutation { supersede(id: $other, input: {agentId: $agent, content: \"replaced\"}) { duplicate } }"),
     ("releaseMemory", "mutation { releaseMemory(id: $other) { id } }"),
     ("deleteQuarantinedMemory", "mutation { deleteQuarantinedMemory(id: $other) }"),
-    ("forget", "mutation { forget(id: $other, lineage: true) }"),
-    ("forgetMany", "mutation { forgetMany(ids: [$memory]) }"),
+    ("forget", "mutation { forget(id: $memory, lineage: true) }"),
     // These leave nothing for a later case to work on.
     ("eraseActor", "mutation { eraseActor(actorId: \"zanzibar user\") { memoriesErased } }"),
     ("eraseAgent", "mutation { eraseAgent(agentId: $agent) { memoriesErased } }"),
@@ -95,6 +95,7 @@ pub struct Victim {
     pub memory: String,
     pub other: String,
     pub document: String,
+    pub passage: String,
     /// The id of a receipt.
     pub erasure: String,
     /// The id of a key that is bound to the agent and the end user.
@@ -123,6 +124,8 @@ impl Victim {
         owner.relate(&memory, &other).await.data();
         let guide = json!({"agentId": agent, "actorId": Self::ACTOR, "name": "guide", "text": "zanzibar is an island with a guide"});
         let document = text(&owner.put_document(guide).await.data()["putDocument"]["id"]);
+        let passage = format!("SELECT id FROM memories WHERE document_id = '{document}'");
+        let passage = text(&app.value(&passage).await);
         let key = app
             .key(&owner, &["memory:read"], Some(&agent), Some(Self::ACTOR))
             .await;
@@ -151,6 +154,7 @@ impl Victim {
         Self {
             erasure,
             document,
+            passage,
             owner,
             agent,
             memory,
@@ -166,6 +170,7 @@ impl Victim {
             ("$memory", &self.memory),
             ("$other", &self.other),
             ("$document", &self.document),
+            ("$passage", &self.passage),
             ("$key", &self.key),
             ("$org", &self.owner.org.to_string()),
             ("$conflict", &self.other),
