@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use http_body_util::{BodyExt, Limited};
 use reqwest::{
     Client, Url,
@@ -13,7 +13,7 @@ use reqwest::{
 };
 use serde_json::{Value, json};
 
-use crate::networks::is_loopback;
+use crate::networks::{endpoint, is_loopback};
 
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -28,16 +28,7 @@ pub struct Llm {
 impl Llm {
     /// Checks the settings, but sends nothing yet.
     pub fn at(url: &str, model: &str, key: Option<&str>) -> anyhow::Result<Self> {
-        let mut url: Url = url.parse().context("not a URL")?;
-        ensure!(
-            matches!(url.scheme(), "http" | "https"),
-            "must start with http:// or https://"
-        );
-        let base = url
-            .path()
-            .trim_end_matches('/')
-            .trim_end_matches("/chat/completions");
-        url.set_path(&format!("{base}/chat/completions"));
+        let url = endpoint(url, "/chat/completions")?;
         let mut headers = HeaderMap::new();
         if let Some(key) = key.map(str::trim).filter(|key| !key.is_empty()) {
             let mut value = HeaderValue::try_from(format!("Bearer {key}"))

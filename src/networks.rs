@@ -1,6 +1,8 @@
 //! Lists of addresses, and telling this machine's own from others.
 
+use anyhow::Context;
 use std::net::IpAddr;
+use url::Url;
 
 use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
@@ -112,4 +114,16 @@ pub fn is_loopback(host: &str) -> bool {
     // Linux takes the unspecified address for loopback, and servers print it as their own.
     address.is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
         || name.is_some_and(|name| name.eq_ignore_ascii_case("localhost"))
+}
+
+/// The URL of one endpoint of a service, from its base or from that URL itself. The error does not quote it.
+pub fn endpoint(given: &str, path: &str) -> anyhow::Result<Url> {
+    let mut url: Url = given.parse().context("not a URL")?;
+    anyhow::ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "must start with http:// or https://"
+    );
+    let base = url.path().trim_end_matches('/').trim_end_matches(path);
+    url.set_path(&format!("{base}{path}"));
+    Ok(url)
 }

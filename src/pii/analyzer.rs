@@ -4,7 +4,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, ensure};
 use reqwest::{Client, redirect};
 use serde::Deserialize;
 use serde_json::json;
@@ -12,6 +11,7 @@ use url::Url;
 
 use super::{Category, Match};
 use crate::error::{Code, Error, Result};
+use crate::networks::endpoint;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -38,16 +38,7 @@ struct Entity {
 impl Analyzer {
     /// Uses the service at `url`. Checks the settings, but sends nothing yet.
     pub fn at(url: &str, language: &str) -> anyhow::Result<Self> {
-        let mut url: Url = url.parse().context("not a URL")?;
-        ensure!(
-            matches!(url.scheme(), "http" | "https"),
-            "must start with http:// or https://"
-        );
-        let base = url
-            .path()
-            .trim_end_matches('/')
-            .trim_end_matches("/analyze");
-        url.set_path(&format!("{base}/analyze"));
+        let url = endpoint(url, "/analyze")?;
         // The text has names in it, so it goes nowhere but to the address that was given.
         let client = Client::builder()
             .redirect(redirect::Policy::none())
