@@ -33,8 +33,10 @@ const LEAST_SCORE: f64 = 0.02;
 const SURE: f64 = 0.5;
 const STANDS_OUT: f64 = 3.0;
 const FAR_BEHIND: f64 = 50.0;
-/// Fewer memories have no middle to speak of.
-const FEW: usize = 6;
+/// The sizes at which a scope is small, and has a middle to speak of.
+const FEW: std::ops::Range<usize> = 6..60;
+/// The odds that an unrelated memory reaches in a small scope, and the best of them in a large one.
+const CHANCE: f64 = 0.13;
 /// The bytes at which a memory needs twice the odds of a short one.
 const LONG: usize = 800;
 const SHORT_TURN: usize = 40;
@@ -153,11 +155,19 @@ impl Reader {
     async fn offers(&self, mut hits: Vec<Hit>, size: usize) -> Result<Vec<Offer>> {
         let odds = |hit: &Hit| hit.score / (1.0 + 1e-9 - hit.score);
         // Among few memories even the unrelated have some score, so the middle one's is the measure.
-        let usual = hits.get(size / 2).filter(|_| size >= FEW).map_or(0.0, odds);
-        let least = f64::max(
-            STANDS_OUT * usual,
-            hits.first().map_or(0.0, odds) / FAR_BEHIND,
-        );
+        let usual = hits
+            .get(size / 2)
+            .filter(|_| FEW.contains(&size))
+            .map_or(0.0, odds);
+        let best = hits.first().map_or(0.0, odds);
+        let least =
+            (STANDS_OUT * usual)
+                .max(best / FAR_BEHIND)
+                .max(if size < FEW.end || best < CHANCE {
+                    CHANCE
+                } else {
+                    0.0
+                });
         hits.retain(|hit| hit.score >= SURE || odds(hit) >= least);
 
         let mut partners = self

@@ -180,6 +180,17 @@ async fn each_question_keeps_its_own_answer_and_nothing_fills_the_space() {
             .len()
             <= 2
     );
+    let desk = org.create_agent("desk").await;
+    org.remember(&desk, "Refunds for rail passes take ten working days")
+        .await;
+    assert_eq!(
+        recalled(
+            &ben,
+            json!({"agentId": desk, "query": "My dog is called Biscuit"})
+        )
+        .await,
+        [""; 0]
+    );
 }
 
 #[tokio::test]
