@@ -181,7 +181,13 @@ async fn each_question_keeps_its_own_answer_and_nothing_fills_the_space() {
             <= 2
     );
     let desk = org.create_agent("desk").await;
-    org.remember(&desk, "Refunds for rail passes take ten working days")
+    let notes = [
+        "To refund a booking, check the fare rules, then open a ticket with the airline desk.",
+        "Refunds for rail passes go straight to the operator and take ten working days.",
+        "A rail strike is announced for Friday; offer affected travellers a free change.",
+        "The night train from Vienna to Venice now runs only from Thursday to Sunday.",
+    ];
+    org.remember_many(&desk, notes.map(|note| json!({"content": note})))
         .await;
     assert_eq!(
         recalled(
