@@ -28,11 +28,12 @@ async function remember(agentId, content) {
 
 /** Fresh values for the variables that examples may use. */
 async function variables() {
-  const made = await ask("mutation($name: String!) { createAgent(input: { name: $name }) { id } }", { name: randomUUID() });
-  const agent = made.createAgent.id;
+  const create = "mutation($name: String!) { createAgent(input: { name: $name }) { id } }";
+  const newAgent = async () => (await ask(create, { name: randomUUID() })).createAgent.id;
+  const agent = await newAgent();
   const { memory } = await remember(agent, "lives in Lisbon");
   const { conflicts } = await remember(agent, "lives in Porto");
-  return { agent, memory: memory.id, conflict: conflicts[0].id };
+  return { agent, library: await newAgent(), memory: memory.id, conflict: conflicts[0].id };
 }
 
 async function firstEvent(query, values) {
@@ -64,7 +65,7 @@ test("the Python agent loop remembers for its own user only", () => {
       env: { ...process.env, MEMWARD_URL: url, MEMWARD_KEY: apiKey },
     });
   const question = "What is the name of my pet?\n";
-  assert.match(talk("usuário-42", `My dog is called Biscuit\n${question}`).split("\n")[1], /Biscuit/);
+  assert.match(talk("usuário-42", `My dog is called Biscuit\n${question}`).split("Noted.")[1], /Biscuit/);
   assert.doesNotMatch(talk("user-43", question), /Biscuit/);
 });
 
