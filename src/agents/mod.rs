@@ -74,6 +74,14 @@ pub(crate) async fn with_ids(tx: &Tx, ids: Vec<Uuid>) -> Result<Vec<Agent>> {
     Ok(select.all(tx).await?)
 }
 
+/// Whether the agent has a model draw facts from its conversations.
+pub(crate) async fn extracts_facts(tx: &Tx, id: Uuid) -> Result<bool> {
+    Ok(with_ids(tx, vec![id])
+        .await?
+        .iter()
+        .any(|agent| agent.extract_facts))
+}
+
 /// The agent of this name, which arrived in `field`.
 pub(crate) async fn named(tx: &Tx, field: &str, name: &str) -> Result<Option<Agent>> {
     check::storable(field, name, check::MAX_NAME_BYTES)?;

@@ -126,10 +126,7 @@ async fn attempt(caller: &Caller, claimed: &Extraction) -> Result<()> {
         .as_deref()
         .map(|actor| ActorId::parse("actorId", actor))
         .transpose()?;
-    let is_wanted = agents::with_ids(&caller.tenant.read(), vec![claimed.agent_id])
-        .await?
-        .iter()
-        .any(|agent| agent.extract_facts);
+    let is_wanted = agents::extracts_facts(&caller.tenant.read(), claimed.agent_id).await?;
     let own = Filter {
         shared: Some(actor.is_none()).filter(|is_shared| *is_shared),
         actor: actor.clone(),

@@ -4,6 +4,7 @@
 //! caller keeps those that pass the filter, and has that shortlist scored.
 
 mod block;
+mod evidence;
 mod item;
 mod keys;
 mod meaning;

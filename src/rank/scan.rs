@@ -5,11 +5,12 @@ use std::{cmp::Reverse, sync::Arc};
 use rustc_hash::FxHashMap;
 
 use super::{
+    evidence::Evidence,
     item::Item,
     question::Question,
     scope::{Scope, Source},
     score::Weights,
-    signals::{Evidence, Fine, Rough},
+    signals::{Fine, Rough},
 };
 
 /// A memory that could make the page.

@@ -5,10 +5,7 @@
 
 use uuid::Uuid;
 
-use super::{
-    filter::Filter,
-    hydrate::{Filling, MemoryId},
-};
+use super::{filter::Filter, hydrate::Filling};
 use crate::memory::stamps::{Agents, Scope};
 use crate::{
     entity::hint,
@@ -108,8 +105,8 @@ impl Reader {
             hottest.truncate(limit);
             let (mut filling, mut found) = (Filling::new(&hottest), Vec::new());
             while let Some(next) = filling.next(first.saturating_sub(found.len())) {
-                let ids = Vec::from_iter(next.iter().map(|(_, id)| MemoryId(*id)));
-                found.extend(self.snapshot.load_all(&ids).await?.into_iter().flatten());
+                let ids = Vec::from_iter(next.iter().map(|(_, id)| *id));
+                found.extend(self.memories_among(&ids).await?);
             }
             if found.len() >= first || hottest.len() < limit {
                 found.truncate(first);

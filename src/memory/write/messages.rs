@@ -50,11 +50,7 @@ impl Sequel for Queue {
         let Some(first) = new.first().map(|turn| turn.sent) else {
             return Ok(());
         };
-        if agents::with_ids(tx, vec![first.agent_id])
-            .await?
-            .iter()
-            .any(|agent| agent.extract_facts)
-        {
+        if agents::extracts_facts(tx, first.agent_id).await? {
             let row = extraction::ActiveModel {
                 id: Set(*self.0.get_or_init(Uuid::now_v7)),
                 agent_id: Set(first.agent_id),
