@@ -90,6 +90,14 @@ impl Error {
         }
     }
 
+    /// Has the message name the item at fault, in the list of this name.
+    pub fn in_list(mut self, list: &str) -> Self {
+        if let Some(item) = self.item {
+            self.message = format!("{list}[{item}].{}", self.message).into();
+        }
+        self
+    }
+
     /// The same error, for a batch that was only a way to handle one thing.
     pub fn without_item(self) -> Self {
         Self { item: None, ..self }

@@ -1,5 +1,6 @@
 //! The spellings of a moment that cannot be misread.
 
+use chrono::Datelike;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 
 /// Reads ISO 8601, extended or basic, with `T` or a space. No offset means UTC, and no time midnight.
@@ -25,6 +26,12 @@ pub fn parse(text: &str) -> Option<DateTime<Utc>> {
     }
     let zoned = DateTime::parse_from_str(&format!("{local}{zone}"), "%Y-%m-%d %H:%M:%S%.f%#z");
     zoned.ok().map(|moment| moment.to_utc())
+}
+
+/// The moment as Postgres would keep it, if it is one that can be written back.
+pub fn storable(time: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    DateTime::from_timestamp_micros(time.timestamp_micros())
+        .filter(|time| (1..=9999).contains(&time.year()))
 }
 
 #[cfg(test)]

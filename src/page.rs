@@ -162,3 +162,24 @@ impl<P: Clone, T> Pager<P, T> {
         self.window.page(self.found)
     }
 }
+
+/// A page by its number, for clients that have no cursors. It costs as much as all the pages before it.
+#[derive(Clone, Copy)]
+pub struct Numbered {
+    pub skip: u64,
+    pub size: u64,
+}
+
+/// A numbered page's items, and how many the whole list has.
+pub struct Counted<T> {
+    pub items: Vec<T>,
+    pub total: u64,
+}
+
+impl Numbered {
+    /// The length of the list, if a page that read this many rows has shown where it ends.
+    pub fn total(self, read: usize) -> Option<u64> {
+        let read = read as u64;
+        (read < self.size && (read > 0 || self.skip == 0)).then_some(self.skip + read)
+    }
+}

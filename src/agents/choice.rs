@@ -1,5 +1,7 @@
 //! Which agent a request means, when it may go by a name or name none.
 
+use sea_orm::ColumnTrait;
+use sea_orm::QueryFilter;
 use sea_orm::Set;
 use uuid::Uuid;
 
@@ -35,6 +37,13 @@ pub(crate) fn may_make(tenant: &TenantCtx, name: &str) -> bool {
 }
 
 impl Choice {
+    pub(crate) fn id(&self) -> Option<Uuid> {
+        match self {
+            Self::Id(id) => Some(*id),
+            _ => None,
+        }
+    }
+
     /// The id, or else the name, of the agent that a write means.
     fn for_write(&self, tenant: &TenantCtx) -> Result<Uuid, &str> {
         match self {
@@ -76,4 +85,26 @@ impl Choice {
         Entry::new("agent.create").agent(id).record(&tx).await?;
         tx.commit().await.map(|()| id)
     }
+}
+
+/// The ids of those of these agents that the caller can reach.
+pub(crate) async fn ids_among(tx: &Tx, agents: &[Choice]) -> Result<Vec<Uuid>> {
+    let (mut ids, mut names) = (Vec::new(), Vec::new());
+    for agent in agents {
+        match agent {
+            Choice::Id(id) => ids.push(*id),
+            Choice::Name(name) => {
+                check::storable("agent", name, check::MAX_NAME_BYTES)?;
+                names.push(name.clone());
+            }
+            Choice::Unsaid => {}
+        }
+    }
+    if !names.is_empty() {
+        let named = tx
+            .find(agent::Entity)
+            .filter(agent::Column::Name.eq_any(names));
+        ids.extend(named.all(tx).await?.iter().map(|agent| agent.id));
+    }
+    Ok(ids)
 }

@@ -3,7 +3,7 @@
 mod choice;
 
 pub use self::choice::Choice;
-pub(crate) use self::choice::{may_make, unknown_name};
+pub(crate) use self::choice::{ids_among, may_make, unknown_name};
 pub use crate::entity::agent::Model as Agent;
 
 /// The most agents that one may read.
@@ -28,7 +28,9 @@ pub struct Change {
 }
 
 use crate::error::Code;
+use crate::page::{Counted, Numbered};
 use crate::request::require_agents;
+use sea_orm::QueryOrder;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::collections::HashMap;
@@ -123,6 +125,13 @@ impl AgentReader {
     pub async fn agents(&self, window: &Window<Uuid>) -> Result<Page<Agent>> {
         let tx = self.snapshot.tx();
         tx.page(tx.find(agent::Entity), Order::OLDEST_FIRST, window)
+            .await
+    }
+
+    /// As [`Self::agents`], by page number.
+    pub async fn numbered_agents(&self, page: Numbered) -> Result<Counted<Agent>> {
+        let tx = self.snapshot.tx();
+        tx.numbered(tx.find(agent::Entity).order_by_asc(Column::Id), page)
             .await
     }
 }

@@ -51,11 +51,6 @@ impl Refusals {
         }
     }
 
-    /// The first of a response's errors that is about who the caller is or what it may do.
-    pub fn first_among<'e>(mut errors: impl Iterator<Item = &'e Error>) -> Option<&'e Error> {
-        errors.find(|error| error.code.is_refusal())
-    }
-
     /// Appends an entry in a transaction of its own, so call it while holding no connection.
     pub async fn record(&self, org: Uuid, key: Uuid, error: &Error) {
         let fresh = || {

@@ -149,6 +149,10 @@ Or try it here:
 
   curl -s {url} -H 'Authorization: Bearer {api_key}' -H 'Content-Type: application/json' -d '{{\"query\": \"{{ memories(first: 3) {{ nodes {{ content agent {{ name }} }} }} }}\"}}'
 
+Connect an MCP client, such as Claude Code, for one end user:
+
+  claude mcp add --transport http memward {origin}/mcp --header 'Authorization: Bearer {api_key}' --header 'Memward-Actor: traveller-1'
+
 A second org shares the database and sees none of that. Its key is {second_key}
 ",
         data_dir = data_dir.display(),

@@ -1,12 +1,14 @@
 //! One attempt at one extraction. It is claimed for a time, so no connection waits for the model.
 
 use sea_orm::{ColumnTrait, QueryFilter, sea_query::Expr};
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::{
     Extraction, Status,
     prompt::{self, Fact, Findings, Shown},
 };
+use crate::memory::{Memory, SPEAKER, row::object};
 use crate::{
     agents::{self, Choice},
     entity::extraction::{Column, Entity},
@@ -16,7 +18,7 @@ use crate::{
         Agents, Label, Reader, RelationshipKind, Role, ScreenedMemory, Status as MemoryStatus,
         Writer,
         read::filter::Filter,
-        search::{Mode, Search},
+        search::Search,
         write::{self, NewMemory, Sequel, Settled, input::Fields},
     },
     request::{Caller, View},
@@ -98,6 +100,13 @@ fn failure(problem: impl Into<String>) -> Error {
     Code::Unavailable.error(problem.into())
 }
 
+/// What a turn's metadata says of its conversation, which holds of the facts drawn from it too.
+fn about(turn: &Memory) -> Value {
+    let mut metadata = object(turn.text.metadata.clone());
+    metadata.remove(SPEAKER);
+    metadata.into()
+}
+
 /// Records an attempt's end. False if the extraction has been erased, or a later attempt has begun.
 async fn settle(
     tx: &WriteTx,
@@ -155,6 +164,7 @@ async fn attempt(caller: &Caller, claimed: &Extraction) -> Result<()> {
         key: fact.replaces.as_ref().and_then(|old| old.key.clone()),
         fields: Fields {
             content: Some(fact.text.clone()),
+            metadata: fact.turns.last().map(|turn| about(turn)),
             labels: Some(vec![Label::certain(fact.category)]),
             ..Fields::default()
         },
@@ -196,19 +206,13 @@ async fn gather(caller: &Caller, claimed: &Extraction, own: &Filter) -> Result<O
     let mut near = Vec::new();
     for query in said.iter().cloned() {
         let search = Search {
-            agents: Agents::Exactly(vec![claimed.agent_id]),
-            query: Some(query),
-            embedding: None,
-            mode: Mode::Hybrid,
             filter: Filter {
                 not: Some(Box::new(every_role.clone())),
                 ..own.clone()
             },
-            all_actors: false,
+
             first: 2 * KNOWN_EACH,
-            min_score: None,
-            recency_weight: None,
-            time_zone: chrono_tz::UTC,
+            ..Search::of(Agents::Exactly(vec![claimed.agent_id]), query)
         };
         let hits = read(caller, async move |reader| reader.search(search).await)
             .await?

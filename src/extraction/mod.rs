@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 pub use self::job::next;
 pub use crate::entity::extraction::Model as Extraction;
+use crate::page::{Counted, Numbered};
 use crate::{
     audit,
     entity::extraction::{Column, Entity},
@@ -67,6 +68,13 @@ impl ExtractionReader {
             .limit(first as u64)
             .all(tx)
             .await?)
+    }
+
+    /// Newest first, by page number.
+    pub async fn numbered(&self, page: Numbered) -> Result<Counted<Extraction>> {
+        let tx = self.snapshot.tx();
+        tx.numbered(tx.find(Entity).order_by_desc(Column::Id), page)
+            .await
     }
 }
 

@@ -8,7 +8,6 @@ use uuid::Uuid;
 use super::{
     Access,
     enums::Role,
-    errors,
     extraction::Extraction,
     memory::Memory,
     scalars::{self, Time},
@@ -182,9 +181,10 @@ impl ConversationMutation {
                 shared: input.shared,
                 session_id: input.session_id,
                 messages: input.messages.into_iter().map(message).collect(),
+                ..Conversation::default()
             })
             .await
-            .map_err(|error| errors::in_list("messages", error))?;
+            .map_err(|error| error.in_list("messages"))?;
         let view = ctx.view().later();
         Ok(Some(AddMessagesResult {
             results: results

@@ -66,13 +66,5 @@ pub fn finish_errors(errors: &mut Vec<ServerError>, metrics: &Metrics) {
 
 /// Names the batch item in an error about one.
 pub(super) fn in_batch(error: Error) -> Error {
-    in_list("inputs", error)
-}
-
-/// The same, for a batch that has another name.
-pub(super) fn in_list(list: &str, mut error: Error) -> Error {
-    if let Some(item) = error.item {
-        error.message = format!("{list}[{item}].{}", error.message).into();
-    }
-    error
+    error.in_list("inputs")
 }

@@ -29,7 +29,7 @@ impl FeedbackMutation {
     ) -> Result<Option<Memory>> {
         let writer = ctx.permit::<Writer>()?;
         let id = scalars::uuid("memoryId", &input.memory_id)?;
-        let voted_on = writer.vote(id, input.helpful).await?;
+        let voted_on = writer.vote(id, Some(input.helpful)).await?;
         Ok(Some(Memory::touched(&ctx.view().later(), voted_on)))
     }
 }

@@ -7,7 +7,7 @@ use async_graphql::{InputObject, MaybeUndefined};
 use super::enums::{Category, MemoryStatus};
 use super::scalars::{self, Json, Time};
 use crate::error::Result;
-use crate::memory::read::{condition::Condition, filter::Filter};
+use crate::memory::read::filter::{Condition, Filter};
 
 /// Means the same in `memories` and in `search`. Every part that is given must hold.
 #[derive(InputObject, Default)]
@@ -101,7 +101,7 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
         observed_before: filter.observed_before.map(|time| time.0),
         statuses: filter.statuses.map(each),
         as_of: filter.as_of.map(|time| time.0),
-        prints: Vec::new(),
+
         key: filter.key,
         roles: filter.roles.map(each),
         document: scalars::optional_uuid("filter.documentId", filter.document_id)?,
@@ -113,5 +113,6 @@ pub(super) fn read(filter: Option<MemoryFilter>) -> Result<Filter> {
             .not
             .map(|part| read(Some(*part)).map(Box::new))
             .transpose()?,
+        ..Filter::default()
     })
 }

@@ -13,10 +13,8 @@ use crate::error::Result;
 use crate::memory::Reader;
 use crate::memory::read::filter::Filter;
 use crate::memory::read::list::ListPosition;
+use crate::memory::search::DEFAULT_TOP;
 use crate::page::{self, Window};
-
-/// How many items a ranked list has when the caller names no size.
-pub(super) const DEFAULT_TOP: usize = 10;
 
 connection! {
     /// A page of memories.

@@ -127,7 +127,7 @@ pub fn page_size(field: &str) -> Option<u32> {
         | "breakGlassRequests"
         | "extractions"
         | "facts" => page::DEFAULT_SIZE,
-        "search" | "hotMemories" => memories::DEFAULT_TOP,
+        "search" | "hotMemories" => crate::memory::search::DEFAULT_TOP,
         "export" | "restore" | "previewRestore" | "rememberMany" | "previewWrites" | "byAgent"
         | "series" | "recall" | "addMessages" => page::MAX_ITEMS,
         "reads" => 32,

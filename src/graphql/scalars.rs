@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use async_graphql::{
     Context, ID, InputValueError, InputValueResult, MaybeUndefined, Scalar, ScalarType, Value,
 };
-use chrono::{DateTime, Datelike, SecondsFormat, Utc};
+use chrono::{DateTime, SecondsFormat, Utc};
 use uuid::Uuid;
 
 use crate::iso8601;
@@ -22,8 +22,7 @@ fn read_time(value: &Value) -> Option<Time> {
     let Value::String(text) = value else {
         return None;
     };
-    let time = DateTime::from_timestamp_micros(iso8601::parse(text)?.timestamp_micros())?;
-    (1..=9999).contains(&time.year()).then_some(Time(time))
+    iso8601::parse(text).and_then(iso8601::storable).map(Time)
 }
 
 /// A moment in ISO 8601 form, such as `2026-05-08T13:56:00Z`. No offset means UTC, and no time midnight. Kept to the microsecond, and returned in UTC.

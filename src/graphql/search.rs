@@ -2,16 +2,15 @@
 
 use super::Notices;
 use crate::calendar;
-use crate::memory::search::Found;
 use async_graphql::{Context, ID, InputObject, Object, SimpleObject};
 
 use super::enums::SearchMode;
 use super::filter::{self, MemoryFilter};
-use super::memories::DEFAULT_TOP;
 use super::memory::Memory;
 use super::{Access, scalars};
 use crate::error::Result;
 use crate::memory::Reader;
+use crate::memory::search::DEFAULT_TOP;
 use crate::memory::search::{Explanation, Search};
 use crate::page;
 
@@ -127,14 +126,11 @@ impl SearchQuery {
             time_zone: calendar::zone(input.time_zone.as_deref().unwrap_or("UTC"))?,
         };
         let as_of = search.filter.as_of.map(scalars::Time);
-        let Found { hits, unmatchable } = reader.search(search).await?;
-        for category in unmatchable.iter() {
-            let message = format!(
-                "this org redacts {category}, so that value in the query cannot be matched, and the hits may be about another; the action FINGERPRINT keeps emails, phone numbers and IP addresses findable"
-            );
-            Notices::add(ctx, "UNMATCHABLE_VALUE", message);
+        let found = reader.search(search).await?;
+        for notice in found.notices() {
+            Notices::add(ctx, "UNMATCHABLE_VALUE", notice);
         }
-        let hits = hits.into_iter();
+        let hits = found.hits.into_iter();
         Ok(Some(
             hits.map(|hit| SearchHit {
                 memory: Memory::new(ctx.view(), hit.memory).at(as_of),

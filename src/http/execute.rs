@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_graphql::parser::types::OperationType;
 use async_graphql::{Request, Response, ServerError, Value};
@@ -19,12 +18,12 @@ use super::{root_fields, variables};
 use crate::access::break_glass;
 use crate::audit::Refusals;
 use crate::error::{Code, Error};
+use crate::face::{self, DEADLINE};
 use crate::graphql::{self, Deadline, InexactNumbers, Schema, StartedMutations};
 use crate::memory::read::events::Wakeups;
 use crate::request::{Caller, Services, View};
 use crate::tenant::TenantCtx;
 
-const DEADLINE: Duration = Duration::from_secs(30);
 /// A longer document is parsed off the async threads, and is not kept.
 const SMALL_DOCUMENT_BYTES: usize = 8 * 1024;
 const CACHED_DOCUMENTS: usize = 256;
@@ -157,13 +156,8 @@ impl Executor {
     }
 
     async fn conclude(&self, tenant: &TenantCtx, view: View, reply: Reply) -> Reply {
-        // A credential that is no longer live is told that and nothing else, whatever it asked.
-        let reply = view.confirm().await.map_or_else(Reply::from, |()| reply);
-        drop(view);
-        if let (Some(key), Some(error)) = (tenant.key_id(), Refusals::first_among(reply.errors())) {
-            self.refusals.record(tenant.org_id(), key, error).await;
-        }
-        reply
+        let concluded = face::conclude(tenant, view, reply.errors(), &self.refusals).await;
+        concluded.map_or_else(Reply::from, |()| reply)
     }
 
     async fn request(
@@ -206,9 +200,7 @@ impl Executor {
             root_fields::lift_out_of_fragments(&mut document, name, variables);
         }
 
-        if tenant.grant_id().is_some() {
-            break_glass::record_use(tenant, root_fields::names(&document, name)).await?;
-        }
+        break_glass::record_use(tenant, || root_fields::names(&document, name)).await?;
 
         let mut request = request.data(InexactNumbers::new(move || {
             [
@@ -239,5 +231,11 @@ impl Executor {
             return Ok(tokio::task::spawn_blocking(parse).await?);
         }
         Ok(parse().inspect(|checked| self.documents.insert(query.to_owned(), checked.clone())))
+    }
+}
+
+impl From<Error> for Box<Reply> {
+    fn from(error: Error) -> Self {
+        Box::new(error.into())
     }
 }

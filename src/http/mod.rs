@@ -1,7 +1,10 @@
 //! The gateway's HTTP face: routes, limits, and the way from a request to the schema.
 
+mod admission;
 mod endpoint;
+mod exchange;
 mod execute;
+mod faces;
 mod limited_stream;
 mod operation;
 mod peer;
@@ -15,6 +18,7 @@ mod socket;
 mod tls;
 mod variables;
 
+use axum::routing::any;
 use std::{sync::Arc, time::Duration};
 
 use axum::{
@@ -44,7 +48,7 @@ use crate::{
 /// How the endpoint behaves towards its clients.
 #[derive(Clone)]
 pub struct Settings {
-    /// The origins whose pages may call `/graphql`.
+    /// The origins whose pages may call the gateway.
     pub cors_origins: Vec<HeaderValue>,
     /// How long a WebSocket's reader may take nothing before it is cut off.
     pub socket_send_timeout: Duration,
@@ -69,6 +73,7 @@ struct App {
     tenancy: Tenancy,
     services: Arc<Services>,
     executor: Executor,
+    mcp: crate::mcp::Server,
     refusals: Arc<Refusals>,
     watchers: Watchers,
     settings: Settings,
@@ -80,6 +85,7 @@ pub fn router(tenancy: Tenancy, services: Arc<Services>, settings: Settings) -> 
     let browsers = cors(&settings.cors_origins);
     let app = Arc::new(App {
         watchers: Watchers::new(tenancy.clone()),
+        mcp: Default::default(),
         executor: Executor::new(services.clone(), refusals.clone()),
         tenancy,
         services,
@@ -90,13 +96,16 @@ pub fn router(tenancy: Tenancy, services: Arc<Services>, settings: Settings) -> 
     let compression = CompressionLayer::new()
         .quality(CompressionLevel::Fastest)
         .compress_when(SizeAbove::new(1024));
-    let mut graphql = get(endpoint::graphql).post(endpoint::graphql);
-    if let Some(browsers) = browsers {
-        graphql = graphql.layer(browsers);
+    let mut api = Router::new()
+        .route("/graphql", get(endpoint::graphql).post(endpoint::graphql))
+        .route("/mcp", any(faces::mcp));
+    for prefix in ["/v1", "/v2", "/v3", "/api/v1"] {
+        api = api.route(&format!("{prefix}/{{*rest}}"), any(faces::mem0));
     }
-    Router::new()
-        .route("/graphql", graphql)
-        .route("/healthz", get("ok\n"))
+    if let Some(browsers) = browsers {
+        api = api.route_layer(browsers);
+    }
+    api.route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .merge(playground::routes())
         .layer(compression)
@@ -107,7 +116,7 @@ pub fn router(tenancy: Tenancy, services: Arc<Services>, settings: Settings) -> 
 fn cors(origins: &[HeaderValue]) -> Option<CorsLayer> {
     let layer = CorsLayer::new()
         .allow_origin(origins.to_vec())
-        .allow_methods([Method::GET, Method::POST])
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([header::RETRY_AFTER, HeaderName::from_static("x-request-id")])
         .max_age(Duration::from_secs(3600));

@@ -1,5 +1,6 @@
 //! A GraphQL response as an HTTP response.
 
+use super::admission::Refusal;
 use async_graphql_axum::GraphQLResponse;
 use axum::Json;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -32,8 +33,12 @@ impl From<Error> for Reply {
         if error.code == Code::PersistedQueryNotFound {
             return Self::refused(StatusCode::OK, error);
         }
-        let status =
-            StatusCode::from_u16(error.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        Refusal::from(error).into()
+    }
+}
+
+impl From<Refusal> for Reply {
+    fn from(Refusal { status, error }: Refusal) -> Self {
         Self::refused(status, error)
     }
 }
@@ -69,9 +74,6 @@ impl Reply {
             Outcome::Invalid => StatusCode::BAD_REQUEST,
             Outcome::Refused(status) => status,
         };
-        let should_retry = self
-            .errors()
-            .any(|error| matches!(error.code, Code::RateLimited | Code::Unavailable));
 
         graphql::finish_errors(&mut self.response.errors, metrics);
         let mut response = match self.outcome {
@@ -79,30 +81,14 @@ impl Reply {
             // A request that was not executed has no `data` at all, where the library would send null.
             _ => (status, Json(json!({"errors": self.response.errors}))).into_response(),
         };
-        let mut set = |name, value| {
-            response
-                .headers_mut()
-                .insert(name, HeaderValue::from_static(value))
+        let media_type = if is_current {
+            "application/graphql-response+json; charset=utf-8"
+        } else {
+            "application/json; charset=utf-8"
         };
-        set(
-            header::CONTENT_TYPE,
-            if is_current {
-                "application/graphql-response+json; charset=utf-8"
-            } else {
-                "application/json; charset=utf-8"
-            },
-        );
-        // The URL does not name the tenant, so no cache on the way may keep the answer.
-        set(header::CACHE_CONTROL, "no-store");
-        set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
-        if should_retry {
-            set(header::RETRY_AFTER, "1");
-        }
-        match status {
-            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
-            StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, "POST"),
-            _ => None,
-        };
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
         response
     }
 }

@@ -19,7 +19,7 @@ pub mod write;
 pub use self::model::{
     Category, DOCUMENT, Label, Memory, RelationshipKind, Role, SPEAKER, ScreenedMemory, Status,
 };
-pub use self::stamps::Agents;
+pub use self::{stamps::Agents, whom::Changer};
 use crate::{
     audit,
     request::{Needs, permits},

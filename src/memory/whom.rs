@@ -6,6 +6,12 @@ use super::row::READABLE;
 use crate::error::{Code, Error, Result};
 use crate::tenant::Tx;
 use crate::tenant::{ActorId, TenantCtx};
+use crate::{
+    agents::Choice,
+    memory::{Reader, read::filter::Filter},
+    request::{Needs, permits},
+    tenant::Scope,
+};
 
 /// Those of the agents that hold a private memory which a read could return.
 pub(super) async fn holding_private(tx: &Tx, agents: Vec<Uuid>) -> Result<Vec<Uuid>> {
@@ -63,5 +69,63 @@ pub(super) fn in_write<'a>(
             .error("shared: a caller bound to an actor cannot write a shared memory")),
         (Some(false), None) => Err(unsaid_in_write()),
         (_, actor) => Ok(actor.map(ActorId::as_str)),
+    }
+}
+
+permits! {
+    /// May ask whether a change that names no end user would reach a private memory.
+    Changer = Needs::any_of(&[Scope::MemoryWrite, Scope::MemoryDelete]);
+}
+
+impl Changer {
+    /// For a caller that must not choose an end user by naming one of their memories.
+    pub async fn require_whom(&self, id: Uuid) -> Result<()> {
+        if self.caller.tenant.actor().is_some() {
+            return Ok(());
+        }
+        let tx = self.caller.tenant.read();
+        let private = tx.sql(
+            "SELECT true FROM memories WHERE org_id = $1 AND id = $2 AND actor_id IS NOT NULL",
+        );
+        match private.bind(id).value::<bool>().await? {
+            Some(_) => {
+                Err(Code::ActorRequired.error("id: this memory is private, so say whose it is"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Reader {
+    /// Refuses a filter that matches private memories, unless the caller is bound to an end user.
+    pub async fn require_whom(&self, filter: &Filter) -> Result<()> {
+        let tenant = &self.caller.tenant;
+        if tenant.actor().is_some() {
+            return Ok(());
+        }
+        filter.check()?;
+        let tx = tenant.read();
+        let filter = Filter {
+            shared: Some(false),
+            ..filter.as_stored(&tx).await?
+        };
+        let agents = match &filter.agents {
+            Some(agents) => Vec::from_iter(agents.iter().filter_map(Choice::id)),
+            None => {
+                tx.sql("SELECT id FROM agents WHERE org_id = $1")
+                    .values()
+                    .await?
+            }
+        };
+        for agent in holding_private(&tx, agents).await? {
+            let mut sql = tx.sql("SELECT true ");
+            let rows = filter.branches(&mut sql, tenant, Some(agent)).concat();
+            sql.push(&format!("{rows} LIMIT 1"));
+            if sql.value::<bool>().await?.is_some() {
+                return Err(Code::ActorRequired
+                    .error("filter: this matches private memories, so say whose you mean"));
+            }
+        }
+        Ok(())
     }
 }

@@ -170,7 +170,7 @@ impl Needs {
         }
     }
 
-    pub(super) fn check(self, tenant: &TenantCtx) -> Result<()> {
+    pub(crate) fn check(self, tenant: &TenantCtx) -> Result<()> {
         let is_too_narrow = (self.every_agent && tenant.agent_id().is_some())
             || (self.every_actor && tenant.actor_id().is_some());
         let lacks_grant = self.grant && tenant.grant_id().is_none();

@@ -45,6 +45,7 @@ export async function restart() {
 }
 
 export const { url, apiKey } = JSON.parse(await readFile(join(folder, "dev.json"), "utf8"));
+export const { origin } = new URL(url);
 export const headers = { authorization: `Bearer ${apiKey}` };
 export const scratch = folder;
 

@@ -128,7 +128,11 @@ fn graphql_types_stay_out_of_the_use_cases() {
 fn resolvers_name_nothing_that_reaches_data() {
     let unchecked =
         r"\b(Snapshot|Caller|Tenancy|TenantCtx|Tx|WriteTx|sea_orm|sqlx)\b|permits!|Permit for";
-    let in_resolvers = files_with(unchecked).filter(|file| file.starts_with("graphql/"));
+    let in_resolvers = files_with(unchecked).filter(|file| {
+        ["graphql/", "mcp/", "mem0/"]
+            .iter()
+            .any(|face| file.starts_with(face))
+    });
     assert_eq!(Vec::from_iter(in_resolvers), [""; 0]);
 }
 

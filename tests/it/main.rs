@@ -11,6 +11,7 @@ mod doctor;
 mod embedders;
 mod erasure;
 mod export;
+mod faces;
 mod fairness;
 mod faults;
 mod feedback;

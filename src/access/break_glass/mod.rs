@@ -194,11 +194,14 @@ pub(super) async fn revoke_redeemed_with(operator: &TenantCtx, keys: Vec<Uuid>) 
     Ok(())
 }
 
-/// Commits an entry for an operation under a grant, before any of that operation runs.
-pub async fn record_use(tenant: &TenantCtx, fields: Vec<String>) -> Result<()> {
+/// Logs what a request under a grant asks for, before it runs. Any other request is not logged here.
+pub async fn record_use(tenant: &TenantCtx, fields: impl FnOnce() -> Vec<String>) -> Result<()> {
+    if tenant.grant_id().is_none() {
+        return Ok(());
+    }
     let tx = tenant.write();
     Entry::new("breakglass.use")
-        .detail(json!({"fields": fields}))
+        .detail(json!({"fields": fields()}))
         .record(&tx)
         .await?;
     tx.commit().await

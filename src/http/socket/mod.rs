@@ -16,7 +16,7 @@ use tracing::{Instrument, Span};
 
 use self::session::Session;
 use super::App;
-use super::endpoint::MAX_BODY_BYTES;
+use super::admission::MAX_BODY_BYTES;
 use crate::error::{Code, Result};
 
 const PROTOCOL: &str = "graphql-transport-ws";

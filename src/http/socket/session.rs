@@ -27,7 +27,7 @@ use super::close::Close;
 use super::operation::Operations;
 use crate::error::{Code, Result};
 use crate::http::App;
-use crate::http::endpoint::identify;
+use crate::http::admission::identify;
 use crate::http::operation::with_query_as_text;
 use crate::tenant::TenantCtx;
 

@@ -1,5 +1,7 @@
 //! How many memories an agent has, and the end users who have some.
 
+use sea_orm::QueryOrder;
+use sea_orm::Select;
 use std::collections::HashMap;
 
 use sea_orm::sea_query::Expr;
@@ -12,6 +14,7 @@ use crate::entity::memory::{self, Column};
 use crate::error::Result;
 use crate::memory::Reader;
 use crate::memory::row::READABLE;
+use crate::page::{Counted, Numbered};
 use crate::page::{Page, Window};
 use crate::request::{LoaderKey, Snapshot};
 use crate::tenant::Order;
@@ -36,23 +39,34 @@ impl Reader {
         window: &Window<String>,
     ) -> Result<Page<Actor>> {
         agents::reach(&self.snapshot, agent).await?;
+        let mut sql = self.snapshot.tx().continuing(self.select_actors(agent));
+        let (bounds, order) = sql.keyset(Order::Ascending(&["actor_id"]), window);
+        sql.push(&format!("{bounds} GROUP BY actor_id {order}"));
+        Ok(window.page(sql.all().await?))
+    }
+
+    /// As [`Self::actors`] over all agents, by page number.
+    pub async fn numbered_actors(&self, page: Numbered) -> Result<Counted<Actor>> {
+        let select = self
+            .select_actors(None)
+            .group_by(Column::ActorId)
+            .order_by_asc(Column::ActorId);
+        self.snapshot.tx().numbered(select, page).await
+    }
+
+    fn select_actors(&self, agent: Option<Uuid>) -> Select<memory::Entity> {
         let (tx, own) = (self.snapshot.tx(), self.caller.tenant.actor_id());
         let active = format!(
             "{} AND status = 'active' AND {READABLE}",
             hint::MEMORIES_OF_ACTORS
         );
-        let select = tx
-            .find(memory::Entity)
+        tx.find(memory::Entity)
             .filter(Expr::cust(active))
             .apply_if(agent, |select, id| select.filter(Column::AgentId.eq(id)))
             .apply_if(own, |select, id| select.filter(Column::ActorId.eq(id)))
             .select_only()
             .column_as(Column::ActorId, "id")
-            .column_as(Expr::cust("count(*)"), "memory_count");
-        let mut sql = tx.continuing(select);
-        let (bounds, order) = sql.keyset(Order::Ascending(&["actor_id"]), window);
-        sql.push(&format!("{bounds} GROUP BY actor_id {order}"));
-        Ok(window.page(sql.all().await?))
+            .column_as(Expr::cust("count(*)"), "memory_count")
     }
 }
 

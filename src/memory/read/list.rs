@@ -11,6 +11,7 @@ use crate::error::{Code, Result};
 use crate::memory::read::hydrate;
 use crate::memory::row::{COLUMNS, Row};
 use crate::memory::{Memory, Reader, ScreenedMemory};
+use crate::page::{Counted, Numbered};
 use crate::page::{Page, Pager, Window};
 use crate::tenant::{Columns, Order, Position};
 
@@ -123,6 +124,49 @@ impl Reader {
             agents::feed(&self.snapshot, agent).await;
         }
         Ok(rows.into_iter().map(|listed| listed.row).collect())
+    }
+
+    /// As [`Self::list`], by page number. A row that the guard withholds leaves its page short.
+    pub async fn numbered(
+        &self,
+        filter: &Filter,
+        page: Numbered,
+    ) -> Result<Counted<ScreenedMemory>> {
+        filter.check()?;
+        let (mut sql, order) = (
+            self.snapshot.tx().sql(""),
+            "ORDER BY created_at DESC, id DESC",
+        );
+        let branches = filter.as_stored(self.snapshot.tx()).await?.branches(
+            &mut sql,
+            &self.caller.tenant,
+            None,
+        );
+        let (end, skip, size) = (
+            sql.param((page.skip + page.size) as i64),
+            sql.param(page.skip as i64),
+            sql.param(page.size as i64),
+        );
+        let selects = Vec::from_iter(
+            branches
+                .iter()
+                .map(|branch| format!("(SELECT {COLUMNS} {branch} {order} LIMIT {end})")),
+        );
+        sql.push(&format!(
+            "SELECT * FROM ({}) m {order} OFFSET {skip} LIMIT {size}",
+            selects.join(" UNION ALL ")
+        ));
+        let rows: Vec<Row> = sql.all().await?;
+        let total = match page.total(rows.len()) {
+            Some(total) => total,
+            None => self.count(None, filter).await? as u64,
+        };
+        let items = hydrate::screen(&self.snapshot, rows)
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
+        Ok(Counted { items, total })
     }
 
     /// How many memories the list has in all.

@@ -1,7 +1,6 @@
 //! Reading memories. Postgres says which a caller may see, and each passes the guard on its way out.
 
 mod actors;
-pub mod condition;
 pub mod events;
 pub mod filter;
 pub(crate) mod history;

@@ -44,6 +44,8 @@ pub use self::{
 };
 pub use crate::rank::Explanation;
 
+/// How many of the best a read returns when the caller names no number.
+pub const DEFAULT_TOP: usize = 10;
 const MAX_QUERY_BYTES: usize = 32 << 10;
 
 /// What a search goes by.
@@ -86,10 +88,33 @@ pub struct Found {
     /// Best first.
     pub hits: Vec<Hit>,
     /// The query has values of these categories, which the org redacts, so no hit is known to be about them.
-    pub unmatchable: Categories,
+    unmatchable: Categories,
+}
+
+impl Found {
+    /// What the caller should know of the hits.
+    pub fn notices(&self) -> Vec<String> {
+        self.unmatchable.iter().map(|category| format!("this org redacts {category}, so that value in the query cannot be matched, and the hits may be about another; the action FINGERPRINT keeps emails, phone numbers and IP addresses findable")).collect()
+    }
 }
 
 impl Search {
+    /// A hybrid search for the ten best matches of a text.
+    pub fn of(agents: Agents, query: String) -> Self {
+        Self {
+            agents,
+            query: Some(query),
+            embedding: None,
+            mode: Mode::Hybrid,
+            filter: Filter::default(),
+            all_actors: false,
+            first: DEFAULT_TOP,
+            min_score: None,
+            recency_weight: None,
+            time_zone: Tz::UTC,
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         self.filter.check()?;
 

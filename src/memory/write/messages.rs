@@ -1,13 +1,14 @@
 //! Storing a conversation as chat APIs hold it: a memory for each turn.
 
+use serde_json::{Map, Value};
 use std::sync::OnceLock;
 
 use chrono::{DateTime, Utc};
 use sea_orm::Set;
-use serde_json::json;
 use uuid::Uuid;
 
 use super::{NewMemory, Preview, Remembered, Sequel, Settled, input::Fields};
+use crate::error::Code;
 use crate::{
     agents::{self, Choice},
     check,
@@ -19,12 +20,18 @@ use crate::{
 };
 
 /// Turns of one conversation, in the order in which they were said.
+#[derive(Default)]
 pub struct Conversation {
     pub agent: Choice,
     pub actor: Option<ActorId>,
     pub shared: Option<bool>,
     pub session_id: Option<String>,
     pub messages: Vec<Message>,
+    /// Given to every turn, and so to the facts drawn from them.
+    pub metadata: Option<Map<String, Value>>,
+    pub expires_at: Option<DateTime<Utc>>,
+    /// No facts are drawn from it, whatever its agent's setting.
+    pub is_verbatim: bool,
 }
 
 /// One turn.
@@ -37,8 +44,10 @@ pub struct Message {
 }
 
 /// Queues new turns for extraction if their agent wants that, and keeps the id.
-#[derive(Default)]
-struct Queue(OnceLock<Uuid>);
+struct Queue {
+    id: OnceLock<Uuid>,
+    is_wanted: bool,
+}
 
 impl Sequel for Queue {
     async fn follow(&self, tx: &WriteTx, settled: &[Settled<'_>]) -> Result<()> {
@@ -50,9 +59,9 @@ impl Sequel for Queue {
         let Some(first) = new.first().map(|turn| turn.sent) else {
             return Ok(());
         };
-        if agents::extracts_facts(tx, first.agent_id).await? {
+        if self.is_wanted && agents::extracts_facts(tx, first.agent_id).await? {
             let row = extraction::ActiveModel {
-                id: Set(*self.0.get_or_init(Uuid::now_v7)),
+                id: Set(*self.id.get_or_init(Uuid::now_v7)),
                 agent_id: Set(first.agent_id),
                 actor_id: Set(first.actor_id.clone()),
                 turns: Set(new.iter().map(|turn| turn.id).collect()),
@@ -88,6 +97,19 @@ impl Writer {
                 .iter()
                 .try_for_each(|name| check::filled("name", name, check::MAX_NAME_BYTES))
                 .map_err(|error| error.at(at))?;
+            let mut metadata = talk.metadata.clone();
+            if let Some(name) = message.name
+                && metadata
+                    .get_or_insert_default()
+                    .insert(SPEAKER.into(), name.into())
+                    .is_some()
+            {
+                return Err(Code::BadInput
+                    .error(format!(
+                        "name: it is stored as metadata.{SPEAKER}, which was also given"
+                    ))
+                    .at(at));
+            }
             places.push(at);
             inputs.push(NewMemory {
                 agent: talk.agent.clone(),
@@ -95,18 +117,22 @@ impl Writer {
                 shared: talk.shared,
                 session_id: talk.session_id.clone(),
                 observed_at: message.at,
+                expires_at: talk.expires_at,
                 role: Some(message.role),
                 message_id: message.id,
                 fields: Fields {
                     content: Some(message.content),
-                    metadata: message.name.map(|name| json!({SPEAKER: name})),
+                    metadata: metadata.map(Value::Object),
                     labels: Some(vec![Label::certain(Category::Episodic)]),
                     ..Fields::default()
                 },
                 ..NewMemory::default()
             });
         }
-        let queue = Queue::default();
+        let queue = Queue {
+            id: OnceLock::new(),
+            is_wanted: !talk.is_verbatim,
+        };
         let stored = self.store(inputs, None, &queue).await;
         let stored = stored.map_err(|error| Error {
             item: error.item.map(|at| places[at]),
@@ -120,6 +146,6 @@ impl Writer {
             .into_iter()
             .zip(stored)
             .for_each(|(at, result)| results[at] = result);
-        Ok((results, queue.0.into_inner()))
+        Ok((results, queue.id.into_inner()))
     }
 }

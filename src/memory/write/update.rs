@@ -23,6 +23,7 @@ use crate::request::Caller;
 use crate::tenant::{Fingerprinter, OrgSettings, Tx, WriteTx};
 
 /// A change to a memory. What is not given stays as it is.
+#[derive(Default)]
 pub struct Change {
     pub id: Uuid,
     pub fields: Fields,

@@ -1,9 +1,11 @@
 //! Keyset paging in SQL. Every list is read through this.
 
+use sea_orm::QuerySelect;
 use sea_orm::{DbBackend, EntityTrait, FromQueryResult, QueryTrait, Select, Value};
 use uuid::Uuid;
 
 use crate::error::Result;
+use crate::page::{Counted, Numbered};
 use crate::page::{Page, Window};
 use crate::tenant::{Sql, Tx};
 
@@ -88,6 +90,33 @@ impl Sql<'_> {
 }
 
 impl Tx {
+    /// A numbered page of an ordered query.
+    pub async fn numbered<T: FromQueryResult>(
+        &self,
+        select: Select<impl EntityTrait>,
+        page: Numbered,
+    ) -> Result<Counted<T>> {
+        let items = select
+            .clone()
+            .offset(page.skip)
+            .limit(page.size)
+            .into_model()
+            .all(self)
+            .await?;
+        let total = match page.total(items.len()) {
+            Some(total) => total,
+            None => {
+                let mut whole = select.build(DbBackend::Postgres);
+                whole.sql = format!("SELECT count(*) FROM ({}) whole", whole.sql);
+                Sql::continuing(self, whole)
+                    .value::<i64>()
+                    .await?
+                    .unwrap_or_default() as u64
+            }
+        };
+        Ok(Counted { items, total })
+    }
+
     /// One page of what a finder selects. It must have no order or limit of its own.
     pub async fn page<T: FromQueryResult>(
         &self,

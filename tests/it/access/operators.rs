@@ -400,3 +400,14 @@ async fn a_grant_needs_another_person_and_ends_with_the_key_that_redeemed_it() {
         .unwrap();
     assert_eq!(grant.send(read, json!({})).await.code(), "UNAUTHENTICATED");
 }
+
+#[tokio::test]
+async fn a_grants_use_is_logged_through_every_face() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let [.., grant] = grant(&app, &org, &["memory:read"]).await;
+    grant.tool("recall", json!({})).await.unwrap();
+    grant.rest("GET /v1/entities/", Value::Null).await.ok();
+    let uses = "SELECT array_agg(detail::jsonb -> 'fields' ->> 0 ORDER BY detail::text) FROM audit_entries WHERE action = 'breakglass.use'";
+    assert_eq!(app.value(uses).await, json!(["mcp.recall", "mem0.users"]));
+}

@@ -325,3 +325,44 @@ async fn a_known_fact_that_is_said_again_can_replace_another() {
     app.catch_up().await;
     assert_eq!(facts(&org).await, ["Is vegan"]);
 }
+
+#[tokio::test]
+async fn mem0s_infer_extracts_facts_that_keep_the_calls_metadata() {
+    let (app, model, org, _) = start().await;
+    let add = |infer: bool| json!({"messages": [{"role": "user", "content": "I moved to Porto", "name": "Ana"}], "user_id": "ana", "metadata": {"app": "web"}, "infer": infer});
+    assert_eq!(
+        org.rest("POST /v3/memories/add/", add(false)).await.ok()["status"],
+        "SUCCEEDED"
+    );
+    let added = org.rest("POST /v3/memories/add/", add(true)).await.ok();
+    let event = format!("GET /v1/event/{}/", text(&added["event_id"]));
+    assert_eq!(
+        [
+            &added["status"],
+            &org.rest(&event, Value::Null).await.ok()["status"]
+        ],
+        ["PENDING"; 2]
+    );
+    model.will_state(json!([{"text": "Lives in Porto", "turns": [1]}]));
+    app.catch_up().await;
+    let done = org.rest(&event, Value::Null).await.ok();
+    assert_eq!(
+        (&done["status"], model.heard().len()),
+        (&json!("SUCCEEDED"), 1)
+    );
+    let fact = org
+        .rest(
+            &format!("GET /v1/memories/{}/", text(&done["results"][0]["id"])),
+            Value::Null,
+        )
+        .await
+        .ok();
+    assert_eq!(
+        (&fact["memory"], &fact["metadata"]),
+        (&json!("Lives in Porto"), &json!({"app": "web"}))
+    );
+    assert_eq!(
+        org.rest("GET /v1/events/", Value::Null).await.ok()["results"],
+        json!([done])
+    );
+}

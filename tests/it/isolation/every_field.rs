@@ -60,7 +60,7 @@ async fn every_case_works_for_the_owner() {
     }
 }
 
-async fn marked_rows(app: &App, victim: &Victim) -> Vec<Value> {
+pub(super) async fn marked_rows(app: &App, victim: &Victim) -> Vec<Value> {
     let mut all = Vec::new();
     for table in app.tenant_tables().await {
         let marked = format!("{MARK}|{}|{}", victim.memory, victim.other);

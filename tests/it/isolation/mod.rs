@@ -27,6 +27,7 @@ mod connections;
 mod database;
 mod escalations;
 mod every_field;
+mod faces;
 mod model;
 mod orgs;
 mod scopes;

@@ -31,6 +31,25 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// The body of a call of mem0's API that must succeed.
+    #[track_caller]
+    pub fn ok(self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        self.body
+    }
+
+    /// Asserts that a call of mem0's API failed for this cause.
+    #[track_caller]
+    pub fn refuses(&self, status: u16, cause: &str) {
+        let detail = self.body["detail"].as_str().unwrap_or_default();
+        assert!(
+            self.status == status && detail.contains(cause),
+            "wanted {status} with {cause:?}, got {} {}",
+            self.status,
+            self.body
+        );
+    }
+
     /// The data, which must have come with no errors.
     #[track_caller]
     pub fn data(&self) -> Value {
@@ -133,6 +152,50 @@ impl Client {
     /// The data of an operation that must succeed.
     pub async fn ask(&self, query: &str, variables: Value) -> Value {
         self.send(query, variables).await.data()
+    }
+
+    /// A JSON-RPC request to `/mcp`, as a client of a revision with sessions sends it.
+    pub async fn rpc(&self, method: &str, params: Value) -> Answer {
+        let request = Request::post("/mcp")
+            .header("host", "memory.example.com")
+            .header("content-type", "application/json")
+            .header("accept", "application/json, text/event-stream")
+            .header("mcp-protocol-version", "2025-11-25");
+        self.request(
+            request,
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string(),
+        )
+        .await
+    }
+
+    /// A tool's structured result, or the text of its error.
+    pub async fn tool(&self, name: &str, arguments: Value) -> Result<Value, String> {
+        let answer = self
+            .rpc("tools/call", json!({"name": name, "arguments": arguments}))
+            .await;
+        match &answer.body["result"] {
+            Value::Null => Err(format!("{} {}", answer.status, answer.body)),
+            result if result["isError"] == true => Err(text(&result["content"][0]["text"])),
+            result => Ok(result["structuredContent"].clone()),
+        }
+    }
+
+    /// A call of mem0's API, such as `GET /v1/ping/`. A null body is none.
+    pub async fn rest(&self, line: &str, body: Value) -> Answer {
+        let (method, path) = line.split_once(' ').unwrap();
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", "application/json");
+        self.request(
+            request,
+            if body.is_null() {
+                String::new()
+            } else {
+                body.to_string()
+            },
+        )
+        .await
     }
 
     pub async fn create_agent(&self, name: &str) -> String {
