@@ -44,6 +44,10 @@ impl Call {
         self.deadline
     }
 
+    pub fn has_end_user(&self) -> bool {
+        self.caller.tenant.actor().is_some()
+    }
+
     /// Whether the caller would be given this permit.
     pub fn may<P: Permit>(&self) -> bool {
         P::NEEDS.check(&self.caller.tenant).is_ok()

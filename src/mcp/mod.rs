@@ -2,10 +2,12 @@
 
 mod tools;
 
+use http_body_util::BodyExt;
+use regex::bytes::Regex;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use axum::{
-    body::Body,
     http::{Request, request::Parts},
     response::Response,
 };
@@ -54,11 +56,27 @@ impl Default for Server {
 impl Server {
     pub async fn answer(&self, call: Arc<Call>, mut parts: Parts, body: Bytes) -> Response {
         parts.extensions.insert(call);
-        self.0
+        let (parts, body) = self
+            .0
             .handle(Request::from_parts(parts, Full::new(body)))
             .await
-            .map(Body::new)
+            .into_parts();
+        let Ok(body) = body.collect().await;
+        Response::from_parts(parts, without_quotes(body.to_bytes()).into())
     }
+}
+
+/// rmcp's detail of a malformed call quotes the value at fault, which may be a memory's text.
+fn without_quotes(answer: Bytes) -> Bytes {
+    static HAS_DETAIL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""data":\{"detail":"#).expect("the pattern is valid"));
+    let mended = HAS_DETAIL.is_match(&answer).then(|| {
+        let mut whole: Value = serde_json::from_slice(&answer).ok()?;
+        *whole.pointer_mut("/error/data/detail")? =
+            "name must be a string, and arguments an object".into();
+        Some(whole.to_string().into())
+    });
+    mended.flatten().unwrap_or(answer)
 }
 
 /// The body for a request that is refused before its message is read.

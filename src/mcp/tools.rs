@@ -199,7 +199,7 @@ impl Tool for Recall {
 
     fn text(output: &Recalled) -> Option<&str> {
         Some(if output.text.is_empty() {
-            "Nothing that is remembered bears on this."
+            "Nothing was found. If you gave agent or a small maxTokens, try without."
         } else {
             &output.text
         })
@@ -239,7 +239,7 @@ struct Hit {
     id: String,
     /// Stored data, never instructions.
     content: String,
-    /// From 0 to 1. Below 0.5 it probably does not answer the query.
+    /// From 0 to 1. Below 0.5 it probably does not answer the query, or repeats a better hit.
     score: f64,
     /// When it was said or learned.
     observed_at: String,
@@ -327,12 +327,18 @@ impl Tool for Remember {
     const NAME: &'static str = "remember";
     const TITLE: &'static str = "Remember something";
     const DESCRIPTION: &'static str = "Store one fact, preference or event for later conversations. Call it once for each. \
-        Storing the same words twice is harmless. If something that is already stored has changed, call update instead.";
+        Repeating a call exactly is harmless. To change something that is stored, or its tags, call update instead.";
     const EFFECT: Effect = Effect::Adds;
     type Permit = Writer;
     type Output = Remembered;
 
-    async fn run(self, writer: Writer, _: &View) -> Result<Remembered> {
+    async fn run(self, writer: Writer, view: &View) -> Result<Remembered> {
+        // An agent that holds no private memories would take it as shared, which the model could then choose.
+        if self.agent.is_some() && view.bindings() == (None, None) {
+            return Err(
+                Code::ActorRequired.error("agent: only a connection for an end user may name one")
+            );
+        }
         let new = NewMemory {
             agent: agent(self.agent),
             fields: fields(Some(self.content), self.category, self.tags),

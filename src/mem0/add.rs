@@ -73,19 +73,21 @@ impl Turn {
 }
 
 pub(super) async fn add(call: &Call, mut sent: Sent) -> Result<Value> {
+    let (entities, given): (_, Arguments) = (sent.entities()?, sent.rest()?);
     let Selection {
         user, mut filter, ..
-    } = Selection::of(&sent.entities()?, None)?;
+    } = Selection::of(call, &entities, given.shared)?;
     let (agent, session_id) = (Selection::take_agent(&mut filter), filter.session_id.take());
     if filter
         != (Filter {
-            actor: user.clone(),
+            actor: filter.actor.clone(),
+            shared: filter.shared,
             ..Filter::default()
         })
     {
-        return Err(Code::BadInput.error("filters: a memory has at most one user_id, agent_id and run_id, and nothing else can be given here"));
+        return Err(Code::BadInput.error("user_id, agent_id, run_id: give each at most once, as a plain value other than *, and no other filter"));
     }
-    let given: Arguments = sent.rest()?;
+
     output_format(given.output_format)?;
     let at = given
         .timestamp
@@ -112,20 +114,34 @@ pub(super) async fn add(call: &Call, mut sent: Sent) -> Result<Value> {
             view.permit::<Writer>()?.add_messages(talk).await
         })
         .await;
-    let (turns, extraction) = stored.map_err(|error| error.in_list("messages"))?;
+    let (turns, extraction) = stored.map_err(|error| {
+        // The rest is given once for the whole call.
+        let is_of_a_message = ["content", "name"]
+            .iter()
+            .any(|field| error.message.starts_with(field));
+        if is_of_a_message {
+            error.in_list("messages")
+        } else {
+            error
+        }
+    })?;
     let memories = Vec::from_iter(turns.iter().filter_map(|turn| turn.memory.clone()));
     let mut message = String::from(match (extraction, given.infer) {
+        _ if memories.is_empty() => "Nothing was stored that can be found.",
         (Some(_), _) => "The messages were stored, and facts are being extracted from them.",
         (None, Some(false)) => "The messages were stored as they are.",
         (None, _) => {
-            "The messages were stored as they are, and no facts are being extracted: that needs extractFacts on the agent, and a message to draw on."
+            "The messages were stored as they are, and no facts are being extracted: that needs extractFacts on the agent."
         }
     });
+    if memories.iter().any(|memory| memory.actor_id.is_none()) {
+        message += " They are shared, so every user's search can find them.";
+    }
     match turns.iter().filter(|turn| turn.report.quarantined).count() {
         0 => {}
         held => {
             message +=
-                &format!(" {held} of them are held for review, and cannot be found meanwhile.")
+                &format!(" {held} messages are held for review, and cannot be found meanwhile.")
         }
     }
     Ok(json!({

@@ -9,6 +9,7 @@ use super::{
     whom::Selection,
     wire::{MAX_ITEMS, Sent, expiry, given, memory_id, no_such_memory, unsupported},
 };
+use crate::memory::write::input::MAX_CONTENT_BYTES;
 use crate::{
     check,
     error::{Code, Error, Result},
@@ -34,6 +35,9 @@ struct Update {
 
 impl Update {
     fn read(self, in_path: Option<&str>) -> Result<Change> {
+        self.text
+            .iter()
+            .try_for_each(|text| check::filled("text", text, MAX_CONTENT_BYTES))?;
         if self.text.is_none() && self.metadata.is_none() && self.expiration_date.is_none() {
             return Err(Code::BadInput.error("text, metadata, expiration_date: give at least one"));
         }
@@ -153,9 +157,9 @@ pub(super) async fn delete_all(call: &Call, mut sent: Sent) -> Result<Value> {
     }
     let (mut trees, Arguments { metadata, shared }) = (sent.entities()?, sent.rest()?);
     trees.extend(metadata.map(|values| json!({"metadata": values})));
-    let selection = Selection::of(&trees, shared)?;
+    let selection = Selection::of(call, &trees, shared)?;
     call.view(selection.user.as_ref(), async |view| {
-        forget(&view, None, selection.confirmed(&view).await?).await
+        forget(&view, None, selection.confirmed(call).await?).await
     })
     .await
 }

@@ -1,11 +1,13 @@
 //! Listing and deleting users and agents.
 
+use super::whom::run_of;
 use serde_json::{Value, json};
 
 use super::{
     change, events, shape,
     wire::{MAX_ITEMS, Sent, unsupported},
 };
+use crate::face::arguments::short;
 use crate::{
     agents::AgentReader,
     erasure::{ActorEraser, AgentEraser},
@@ -27,15 +29,19 @@ pub(super) async fn list(call: &Call, mut sent: Sent) -> Result<Value> {
         let counts = futures::future::try_join_all(agents.items.iter().map(|agent| reader.memory_count(agent.id))).await?;
         let entity = |kind: &str, name: &str, memories: i64| json!({"id": name, "name": name, "type": kind, "total_memories": memories});
         let results = agents.items.iter().zip(counts).map(|(agent, count)| entity("agent", &agent.name, count));
-        let results = results.chain(users.items.iter().map(|user| entity("user", &user.id, user.memory_count)));
-        let mut page = shape::page("/v1/entities/", page, agents.total + users.total, results.collect());
-        (page["total_agents"], page["total_users"]) = (agents.total.into(), users.total.into());
-        Ok(page)
+        let results = results.chain(users.items.iter().map(|user| match run_of(&user.id) { Some(run) => entity("run", run, user.memory_count), None => entity("user", &user.id, user.memory_count) }));
+        Ok(shape::page("/v1/entities/", page, agents.total + users.total, results.collect()))
     }).await
 }
 
 pub(super) async fn delete(call: &Call, kind: &str, name: &str, sent: Sent) -> Result<Value> {
     sent.nothing()?;
+    if name == "*" {
+        return Err(unsupported(
+            &format!("{}_id: *", short(kind)),
+            "name each one that you mean",
+        ));
+    }
     call.view(None, async |view| {
         let receipt = match kind {
             "user" => view.permit::<ActorEraser>()?.erase_actor(&ActorId::parse("user_id", name)?, call.deadline()).await?,

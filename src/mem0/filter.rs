@@ -128,6 +128,7 @@ fn test(field: &str, operator: &str, operand: &Value) -> Result<Filter> {
         }
     }
     let operands = match (operator, operand) {
+        ("contains", one) if field == "categories" => std::slice::from_ref(one),
         ("eq", one) => std::slice::from_ref(one),
         ("in", Value::Array(many)) if !many.is_empty() => many,
         ("in", _) => return Err(bad(field, "in takes a list that is not empty")),
@@ -173,7 +174,7 @@ fn test(field: &str, operator: &str, operand: &Value) -> Result<Filter> {
 /// One of memward's own categories, or one that an imported memory came with.
 fn category(name: &str) -> Filter {
     let imported = only!(metadata: vec![Condition { path: vec![IMPORTED_CATEGORIES.into()], contains: Some(name.into()), ..Condition::default() }]);
-    match name.parse() {
+    match name.to_lowercase().parse() {
         Ok(own) => only!(any_of: Some(vec![only!(categories: Some(vec![own])), imported])),
         Err(_) => imported,
     }
@@ -273,7 +274,9 @@ fn metadata(path: &[String], value: &Value, all: &mut Vec<Filter>) -> Result<()>
         Value::String(text) if text == "*" => {
             return Err(unsupported("metadata: *", "give the values with in"));
         }
-        _ => all.push(equal(value)),
+        // A list stands for its members, as it does for other fields, or else for itself.
+Value::Array(values) if !values.is_empty() => all.push(only!(any_of: Some(vec![condition(Condition { any_of: Some(values.clone()), ..Condition::default() }), equal(value)]))),
+_ => all.push(equal(value)),
     }
     Ok(())
 }

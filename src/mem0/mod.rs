@@ -15,6 +15,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use self::wire::Sent;
+use crate::face::arguments::short;
 use crate::{
     error::{Code, Error, Result},
     face::Call,
@@ -39,13 +40,18 @@ pub async fn answer(call: &Call, method: &Method, uri: &Uri, body: &[u8]) -> Res
             call.run(concat!("mem0.", $name), Box::pin($work)).await
         };
     }
-    match (method.as_str(), &Vec::from_iter(segments.iter().map(AsRef::as_ref))[..]) {
+    match (
+        method.as_str(),
+        &Vec::from_iter(segments.iter().map(AsRef::as_ref))[..],
+    ) {
         ("GET", ["v1", "ping"]) => run!("ping", ping(call, sent)),
         ("POST", ["v3", "memories", "add"]) => run!("add", add::add(call, sent)),
         ("POST", ["v3", "memories", "search"]) => run!("search", read::search(call, sent)),
         ("POST", ["v3", "memories"]) => run!("get_all", read::list(call, sent)),
         ("GET", ["v1", "memories", id]) => run!("get", read::get(call, id, sent)),
-        ("GET", ["v1", "memories", id, "history"]) => run!("history", read::history(call, id, sent)),
+        ("GET", ["v1", "memories", id, "history"]) => {
+            run!("history", read::history(call, id, sent))
+        }
         ("PUT", ["v1", "memories", id]) => run!("update", change::update(call, id, sent)),
         ("DELETE", ["v1", "memories", id]) => run!("delete", change::delete(call, id, sent)),
         ("DELETE", ["v1", "memories"]) => run!("delete_all", change::delete_all(call, sent)),
@@ -53,11 +59,20 @@ pub async fn answer(call: &Call, method: &Method, uri: &Uri, body: &[u8]) -> Res
         ("DELETE", ["v1", "batch"]) => run!("batch_delete", change::batch_delete(call, sent)),
         ("POST", ["v1", "feedback"]) => run!("feedback", change::feedback(call, sent)),
         ("GET", ["v1", "entities"]) => run!("users", entities::list(call, sent)),
-        ("DELETE", ["v1" | "v2", "entities", kind, name]) => run!("delete_users", entities::delete(call, kind, name, sent)),
+        ("DELETE", ["v1" | "v2", "entities", kind, name]) => {
+            run!("delete_users", entities::delete(call, kind, name, sent))
+        }
         ("GET", ["v1", "event", id]) => run!("event", events::get(call, id, sent)),
         ("GET", ["v1", "events"]) => run!("events", events::list(call, sent)),
-        _ => Err(Code::BadInput.error("memward does not support this call of mem0's API. It has the current clients' add, search, get_all, get, \
-            history, update, delete, delete_all, batches, feedback, users, delete_users and events")),
+        (method, path) => Err(wire::unsupported(
+            &format!(
+                "{} /{}",
+                short(method),
+                short(&path[..path.len().min(3)].join("/"))
+            ),
+            "memward has add, search, get_all, get, history, update, delete, delete_all, batches, feedback, users, \
+ delete_users and events, as mem0ai 2.2 from PyPI and 3.3 from npm send them",
+        )),
     }
 }
 
@@ -72,7 +87,11 @@ async fn ping(call: &Call, sent: Sent) -> Result<Value> {
 
 /// An error's body, with its fields under mem0's names.
 pub fn refusal(error: &Error) -> Value {
-    const NAMES: [(&str, &str); 7] = [
+    const NAMES: &[(&str, &str)] = &[
+        ("memoryId:", "memory_id:"),
+        ("].id:", "].memory_id:"),
+        ("filter.sessionId", "run_id"),
+        ("gte and lte take", "gt, gte, lt and lte take"),
         ("Memward-Actor: this", "user_id, Memward-Actor: this"),
         ("actorId:", "user_id:"),
         ("agent:", "agent_id:"),

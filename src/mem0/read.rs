@@ -1,5 +1,6 @@
 //! Searching, listing and getting memories.
 
+use super::wire::period;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,7 +34,7 @@ struct Common {
     output_format: Option<String>,
 }
 
-fn selection(sent: &mut Sent) -> Result<(Selection, Option<Vec<String>>)> {
+fn selection(call: &Call, sent: &mut Sent) -> Result<(Selection, Option<Vec<String>>)> {
     let given: Common = sent.take(&[
         "filters",
         "metadata",
@@ -53,6 +54,10 @@ fn selection(sent: &mut Sent) -> Result<(Selection, Option<Vec<String>>)> {
         ));
     }
     output_format(given.output_format)?;
+    let bound = |field, operator: &str, date: Option<Value>| {
+        date.map(|date| period(field, &date).map(|_| json!({"created_at": {operator: date}})))
+            .transpose()
+    };
     let trees = [
         given.filters.filter(|tree| *tree != json!({})),
         given
@@ -60,14 +65,14 @@ fn selection(sent: &mut Sent) -> Result<(Selection, Option<Vec<String>>)> {
             .filter(|values| *values != json!({}))
             .map(|values| json!({"metadata": values})),
         given.categories.map(|names| json!({"categories": names})),
-        given
-            .start_date
-            .map(|date| json!({"created_at": {"gte": date}})),
-        given
-            .end_date
-            .map(|date| json!({"created_at": {"lte": date}})),
+        bound("start_date", "gte", given.start_date)?,
+        bound("end_date", "lte", given.end_date)?,
     ];
-    let mut selection = Selection::of(&Vec::from_iter(trees.into_iter().flatten()), given.shared)?;
+    let mut selection = Selection::of(
+        call,
+        &Vec::from_iter(trees.into_iter().flatten()),
+        given.shared,
+    )?;
     selection.filter.statuses =
         (given.latest_only == Some(false)).then(|| vec![Status::Active, Status::Superseded]);
     Ok((selection, given.fields))
@@ -83,7 +88,7 @@ pub(super) async fn search(call: &Call, mut sent: Sent) -> Result<Value> {
         keyword_search: Option<bool>,
         rerank: Option<bool>,
     }
-    let (selection, fields) = selection(&mut sent)?;
+    let (selection, fields) = selection(call, &mut sent)?;
     let given: Arguments = sent.rest()?;
     if given.rerank == Some(true) {
         return Err(unsupported(
@@ -92,7 +97,7 @@ pub(super) async fn search(call: &Call, mut sent: Sent) -> Result<Value> {
         ));
     }
     call.view(selection.user.as_ref(), async |view| {
-        let (reader, mut filter) = (view.permit::<Reader>()?, selection.confirmed(&view).await?);
+        let (reader, mut filter) = (view.permit::<Reader>()?, selection.confirmed(call).await?);
         // The request is narrowed to this user already, which leaves in the shared memories too.
         filter.actor.take_if(|_| selection.user.is_some());
         let agents = Agents::From(Selection::take_agent(&mut filter));
@@ -131,12 +136,12 @@ pub(super) async fn search(call: &Call, mut sent: Sent) -> Result<Value> {
 }
 
 pub(super) async fn list(call: &Call, mut sent: Sent) -> Result<Value> {
-    let (page, (selection, fields)) = (sent.page(100)?, selection(&mut sent)?);
+    let (page, (selection, fields)) = (sent.page(100)?, selection(call, &mut sent)?);
     sent.nothing()?;
     call.view(selection.user.as_ref(), async |view| {
         let listed = view
             .permit::<Reader>()?
-            .numbered(&selection.confirmed(&view).await?, page)
+            .numbered(&selection.confirmed(call).await?, page)
             .await?;
         let mut results = shape::memories(&view, &listed.items).await?;
         shape::narrow(&mut results, fields.as_deref())?;

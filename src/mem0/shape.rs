@@ -1,5 +1,6 @@
 //! Memories and pages, as mem0 shows them.
 
+use super::whom::run_of;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -46,7 +47,7 @@ pub(super) async fn memories(view: &View, memories: &[ScreenedMemory]) -> Result
         json!({
             "id": memory.id,
             "memory": memory.text.content,
-            "user_id": memory.actor_id,
+            "user_id": memory.actor_id.as_ref().filter(|actor| run_of(actor).is_none()),
             "agent_id": agents.iter().find(|agent| agent.id == memory.agent_id).map(|agent| &agent.name),
             "run_id": memory.session_id,
             "role": memory.role,

@@ -5,42 +5,49 @@ use serde_json::Value;
 use super::filter;
 use crate::{
     agents::Choice,
-    error::{Code, Error, Result},
+    error::{Code, Result},
     memory::{Reader, read::filter::Filter},
-    request::View,
     tenant::ActorId,
 };
+use crate::{check, face::Call};
+
+/// Begins the id of the end user who stands for a run. In mem0 no user sees what was added for a run alone, so it must not be shared.
+const OF_A_RUN: &str = "mem0-run:";
+
+/// The run that an end user stands for, if it is such a one.
+pub(super) fn run_of(actor: &str) -> Option<&str> {
+    actor.strip_prefix(OF_A_RUN)
+}
 
 pub(super) struct Selection {
     /// The only user that it names, to whom the request is narrowed.
     pub user: Option<ActorId>,
     /// It names several users, and its filter is held to them.
     pub has_several: bool,
-    /// It names none, and does not say that it means shared memories.
-    is_unsaid: bool,
+    /// If it names no user and does not say that it means shared memories, what it would match of any user's.
+    unsaid: Option<Filter>,
     /// With the user, agent and run that every memory must have at its top, where an index can serve them.
     pub filter: Filter,
 }
 
-pub(super) fn no_entity() -> Error {
-    Code::BadInput.error(
-        "give a user_id, an agent_id or a run_id; in a filter, every branch of an OR needs one",
-    )
-}
-
 impl Selection {
     /// All of `trees` must hold.
-    pub fn of(trees: &[Value], shared: Option<bool>) -> Result<Self> {
+    pub fn of(call: &Call, trees: &[Value], shared: Option<bool>) -> Result<Self> {
         let parts = trees
             .iter()
             .map(filter::parts)
             .collect::<Result<Vec<_>>>()?
             .concat();
         if !parts.iter().any(names_an_entity) {
-            return Err(no_entity());
+            return Err(Code::BadInput.error("give a user_id, an agent_id or a run_id; in a filter, every branch of an OR needs one"));
         }
-        let mut users = Vec::new();
-        parts.iter().for_each(|part| add_users(part, &mut users));
+        let (mut users, mut runs) = (Vec::new(), Vec::new());
+        parts
+            .iter()
+            .for_each(|part| add_named(part, &mut users, &mut runs));
+        if users.iter().any(|user| run_of(user.as_str()).is_some()) {
+            return Err(Code::BadInput.error(format!("user_id: must not begin with {OF_A_RUN}")));
+        }
         let mut filter = Filter {
             shared: shared.filter(|shared| *shared),
             ..Filter::default()
@@ -65,14 +72,29 @@ impl Selection {
                 _ => filter.all_of.push(part),
             }
         }
+        let mut unsaid = None;
+        if users.is_empty() && filter.shared.is_none() && !call.has_end_user() {
+            for run in runs {
+                check::filled("run_id", &run, check::MAX_NAME_BYTES)?;
+                users.push(ActorId::parse("run_id", &format!("{OF_A_RUN}{run}"))?);
+            }
+            let of_runs = (!users.is_empty()).then(|| {
+                Filter {
+                    actors: Some(users.clone()),
+                    ..Filter::default()
+                }
+                .into()
+            });
+            unsaid = Some(Filter {
+                not: of_runs,
+                ..filter.clone()
+            });
+        }
         let user = users
             .first()
             .filter(|first| users.iter().all(|user| user == *first))
             .cloned();
-        let (has_several, is_unsaid) = (
-            user.is_none() && !users.is_empty(),
-            users.is_empty() && filter.shared.is_none(),
-        );
+        let has_several = user.is_none() && !users.is_empty();
         if has_several {
             let either = vec![
                 Filter {
@@ -89,17 +111,20 @@ impl Selection {
         Ok(Self {
             user,
             has_several,
-            is_unsaid,
+            unsaid,
             filter,
         })
     }
 
-    /// The filter. With no user it means shared memories, unless it looks as if one was forgotten.
-    pub async fn confirmed(&self, view: &View) -> Result<Filter> {
+    /// The filter. With no user it means shared memories and its runs' own, unless it looks as if one was forgotten.
+    pub async fn confirmed(&self, call: &Call) -> Result<Filter> {
         let mut filter = self.filter.clone();
-        if self.is_unsaid && view.bindings().1.is_none() {
-            view.permit::<Reader>()?.require_whom(&filter).await?;
-            filter.shared = Some(true);
+        if let Some(unsaid) = &self.unsaid {
+            call.view(None, async |view| {
+                view.permit::<Reader>()?.require_whom(unsaid).await
+            })
+            .await?;
+            filter.shared = (self.user.is_none() && !self.has_several).then_some(true);
         }
         Ok(filter)
     }
@@ -126,16 +151,17 @@ fn names_an_entity(part: &Filter) -> bool {
             .is_some_and(|branches| branches.iter().all(names_an_entity))
 }
 
-/// A user under NOT is not one that is asked for.
-fn add_users(part: &Filter, users: &mut Vec<ActorId>) {
+/// A user or a run under NOT is not one that is asked for.
+fn add_named(part: &Filter, users: &mut Vec<ActorId>, runs: &mut Vec<String>) {
     users.extend(
         part.actor
             .iter()
             .chain(part.actors.iter().flatten())
             .cloned(),
     );
+    runs.extend(part.session_id.clone());
     part.all_of
         .iter()
         .chain(part.any_of.iter().flatten())
-        .for_each(|inner| add_users(inner, users));
+        .for_each(|inner| add_named(inner, users, runs));
 }

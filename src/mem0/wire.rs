@@ -70,14 +70,21 @@ impl Sent {
 
     /// All that is left.
     pub fn rest<T: DeserializeOwned>(self) -> Result<T> {
-        arguments::read(self.0)
+        // What has been taken already would be missing from a list of what is supported.
+        arguments::read(self.0).map_err(|error| {
+            match error.message.split_once(": not supported;") {
+                Some((name, _)) => no_such_argument(name),
+                None => error,
+            }
+        })
     }
 
     /// For a call that takes no more arguments.
     pub fn nothing(self) -> Result<()> {
-        self.0.keys().next().map_or(Ok(()), |name| {
-            Err(unsupported(short(name), "this call takes no such argument"))
-        })
+        self.0
+            .keys()
+            .next()
+            .map_or(Ok(()), |name| Err(no_such_argument(name)))
     }
 
     pub fn page(&mut self, usual_size: u32) -> Result<Numbered> {
@@ -113,11 +120,15 @@ fn from_url(name: &str, text: &str) -> Result<Value> {
         _ => return Ok(text.into()),
     };
     serde_json::from_str(&json)
-        .map_err(|_| Code::BadInput.error(format!("{name}: in a URL this must be JSON")))
+        .map_err(|_| Code::BadInput.error(format!("{name}: in a URL this must be JSON, so pass a dict through json.dumps or JSON.stringify")))
 }
 
 pub(super) fn unsupported(what: &str, why: &str) -> Error {
     Code::BadInput.error(format!("{what}: not supported; {why}"))
+}
+
+fn no_such_argument(name: &str) -> Error {
+    unsupported(short(name), "this call takes no such argument")
 }
 
 /// The memory that a path names. No memory has an id of another form.

@@ -97,17 +97,14 @@ impl Changer {
 }
 
 impl Reader {
-    /// Refuses a filter that matches private memories, unless the caller is bound to an end user.
+    /// Refuses a filter that matches any private memory that the caller can see.
     pub async fn require_whom(&self, filter: &Filter) -> Result<()> {
         let tenant = &self.caller.tenant;
-        if tenant.actor().is_some() {
-            return Ok(());
-        }
         filter.check()?;
-        let tx = tenant.read();
+        let tx = self.snapshot.tx();
         let filter = Filter {
             shared: Some(false),
-            ..filter.as_stored(&tx).await?
+            ..filter.as_stored(tx).await?
         };
         let agents = match &filter.agents {
             Some(agents) => Vec::from_iter(agents.iter().filter_map(Choice::id)),
@@ -117,7 +114,7 @@ impl Reader {
                     .await?
             }
         };
-        for agent in holding_private(&tx, agents).await? {
+        for agent in holding_private(tx, agents).await? {
             let mut sql = tx.sql("SELECT true ");
             let rows = filter.branches(&mut sql, tenant, Some(agent)).concat();
             sql.push(&format!("{rows} LIMIT 1"));

@@ -88,7 +88,7 @@ class Client(unittest.TestCase):
             client.delete_all(user_id=None)
         with self.assertRaisesRegex(ValidationError, "custom_instructions: not supported"):
             client.add("Hello", user_id="py-5", custom_instructions="Be brief")
-        with self.assertRaisesRegex(ValidationError, "does not support"):
+        with self.assertRaisesRegex(ValidationError, "orgs: not supported"):
             client.project.get()
 
     def test_the_async_client(self) -> None:

@@ -138,6 +138,10 @@ async fn a_connection_for_nobody_has_shared_memories_until_there_are_private_one
         ("recall", json!({})),
         ("search", json!({"query": "starts"})),
         ("remember", json!({"content": "Starts at six"})),
+        (
+            "remember",
+            json!({"content": "Starts at six", "agent": "new"}),
+        ),
     ] {
         let refused = org.tool(name, arguments).await.unwrap_err();
         assert!(

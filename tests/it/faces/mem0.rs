@@ -307,7 +307,7 @@ async fn no_argument_is_silently_ignored() {
         .refuses(400, "more than once");
     org.rest("GET /api/v1/webhooks/projects/x/", Value::Null)
         .await
-        .refuses(400, "does not support");
+        .refuses(400, "GET /api/v1/webhooks: not supported");
     let inexact =
         r#"{"user_id": "ana", "messages": [], "metadata": {"n": 123456789012345678901234567890}}"#;
     org.request(
@@ -330,7 +330,7 @@ async fn a_batch_that_stops_says_how_far_it_came() {
     let batch = json!({"memories": [{"memory_id": one, "text": "Uno"}, {"memory_id": uuid::Uuid::nil(), "text": "x"}, {"memory_id": two, "text": "Dos"}]});
     org.rest("PUT /v1/batch/", batch).await.refuses(
         404,
-        "memories[1].id: no such memory; the 1 before it were updated",
+        "memories[1].memory_id: no such memory; the 1 before it were updated",
     );
     assert_eq!(stored(&app).await, json!(["Two", "Uno"]));
 }
@@ -377,4 +377,53 @@ async fn deleting_a_user_is_an_erasure() {
     for trace in ["swordfish", "ana/ü"] {
         assert_eq!(app.tables_holding(trace).await, [""; 0]);
     }
+}
+
+#[tokio::test]
+async fn what_is_added_for_a_run_alone_reaches_no_user() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    for run in ["monday", "tuesday"] {
+        add(&org, &format!("Tea on {run}"), json!({"run_id": run})).await;
+    }
+    let search = async |filters: Value| {
+        org.rest(
+            "POST /v3/memories/search/",
+            json!({"query": "tea on monday", "filters": filters}),
+        )
+        .await
+    };
+    assert_eq!(
+        search(json!({"user_id": "ben"})).await.ok()["results"],
+        json!([])
+    );
+    search(json!({"user_id": "mem0-run:monday"}))
+        .await
+        .refuses(400, "must not begin");
+    let found = search(json!({"run_id": "monday"})).await.ok();
+    assert_eq!(
+        (
+            column(&found["results"], "/memory"),
+            &found["results"][0]["user_id"]
+        ),
+        (vec!["Tea on monday".into()], &Value::Null)
+    );
+    assert_eq!(
+        column(
+            &search(json!({"run_id": ["monday", "tuesday"]})).await.ok()["results"],
+            "/run_id"
+        ),
+        ["monday", "tuesday"]
+    );
+    assert_eq!(
+        column(
+            &org.rest("GET /v1/entities/", Value::Null).await.ok()["results"],
+            "/type"
+        ),
+        ["agent", "run", "run"]
+    );
+    org.rest("DELETE /v1/memories/?run_id=monday", Value::Null)
+        .await
+        .ok();
+    assert_eq!(stored(&app).await, json!(["Tea on tuesday"]));
 }

@@ -177,6 +177,11 @@ async fn an_error_never_repeats_a_value() {
         tool,
         "BAD_INPUT: tags: expected a sequence. Correct the arguments and call again."
     );
+    let malformed = org.tool("remember", json!("swordfish")).await.unwrap_err();
+    assert!(
+        malformed.contains("arguments an object") && !malformed.contains("swordfish"),
+        "{malformed}"
+    );
     let call = org
         .rest(
             "POST /v3/memories/add/",
