@@ -38,6 +38,7 @@ pub struct Window<P> {
 }
 
 /// One window's items, in the list's order.
+#[derive(Clone)]
 pub struct Page<T> {
     pub items: Vec<T>,
     pub has_next: bool,

@@ -21,8 +21,10 @@ import psycopg
 class Caller:
     """One key on one kept-alive connection."""
 
-    def __init__(self, url: str, key: str, org: str = "") -> None:
+    def __init__(self, url: str, key: str, org: str = "", actor: str = "") -> None:
         self.url, self.key, self.org = url, key, org
+        self.headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        self.headers |= {"Memward-Actor": actor} if actor else {}
         self.connection = http.client.HTTPConnection(urlsplit(url).netloc)
         self.used = time.monotonic()
 
@@ -30,9 +32,8 @@ class Caller:
         """The answer, and the milliseconds that it took."""
         if time.monotonic() - self.used > 3:
             self.connection.close()
-        headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         started = time.perf_counter()
-        self.connection.request("POST", "/graphql", body, headers)
+        self.connection.request("POST", urlsplit(self.url).path, body, self.headers)
         answer = self.connection.getresponse().read()
         self.used = time.monotonic()
         return answer, (time.perf_counter() - started) * 1000
@@ -113,6 +114,20 @@ class Gateway:
         command = [str(self.binary), "serve", "--listen", f"127.0.0.1:{port}"]
         with running(command, f":{port}", env=env):
             yield f"http://127.0.0.1:{port}/graphql"
+
+    def processor_seconds(self) -> tuple[float, float]:
+        """What the gateway has used so far, and what its Postgres has."""
+        postmaster = int(next(self.folder.rglob("postmaster.pid")).read_text().split()[0])
+        children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split()
+
+        def ticks(pid: int | str, fields: int) -> int:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                stat = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+                return sum(map(int, stat[11 : 11 + fields]))
+            return 0
+
+        postgres = ticks(postmaster, 4) + sum(ticks(child, 2) for child in children)
+        return ticks(self.pid, 2) / os.sysconf("SC_CLK_TCK"), postgres / os.sysconf("SC_CLK_TCK")
 
     def resident_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()

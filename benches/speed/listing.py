@@ -4,13 +4,16 @@ import os
 import re
 import shutil
 import socket
-import statistics
 import subprocess
+from collections.abc import Callable
+from functools import partial
+from itertools import count
 from pathlib import Path
 
+from chat import WRITE
 from corpus import CACHE, Conversation
 from gateway import Caller, Gateway, free_port, request, running
-from load import rate
+from load import in_turns, rate, writing
 
 PAGE = "query($a: ID!) { memories(agentId: $a, first: 20) { nodes { id content tags metadata agent { id name } } } }"
 PEER_PAGE = """query($o: UUID!, $a: UUID!) {
@@ -23,7 +26,8 @@ SELECT m.id, m.content, m.tags, m.metadata, a.id, a.name FROM memories m JOIN ag
   WHERE m.org_id = '{org}' AND m.agent_id = '{agent}' AND m.status = 'active' ORDER BY m.created_at DESC, m.id DESC LIMIT 20;
 COMMIT;
 """
-ROUNDS, SECONDS = 3, 5
+SECONDS = 5
+AGENTS, WRITES_A_SECOND = 10, 20
 
 
 def against_peers(gateway: Gateway, conversation: Conversation, peers: Path) -> dict[str, float]:
@@ -58,11 +62,10 @@ def against_peers(gateway: Gateway, conversation: Conversation, peers: Path) -> 
         ours, theirs = (caller.timed(body)[0] for caller, body in sides.values())
         if ours != theirs or len(ours["memories"]["nodes"]) != 20:
             raise RuntimeError("the two sides give different pages")
-        # The first round warms both up, and is not counted.
-        rounds = [
-            {name: rate(*side, SECONDS) for name, side in sides.items()} for _ in range(1 + ROUNDS)
-        ][1:]
-    results = {name: statistics.median(each[name] for each in rounds) for name in sides}
+        results = in_turns(
+            {name: partial(rate, caller, [body], SECONDS) for name, (caller, body) in sides.items()}
+        )
+        results |= varied(org, sides["postgraphile"][0], conversation)
 
     script = gateway.folder / "bare.sql"
     script.write_text(BARE.format(org=org.org, agent=agent))
@@ -79,6 +82,41 @@ def against_peers(gateway: Gateway, conversation: Conversation, peers: Path) -> 
     ).stdout
     gateway.sql("DROP INDEX for_peers")
     return {**results, "pgbench": float(re.findall(r"tps = ([\d.]+)", report)[0])}
+
+
+def varied(org: Caller, peer: Caller, conversation: Conversation) -> dict[str, float]:
+    """The first ten pages of each of ten agents, which are all being written to."""
+    agents, turns = [org.agent(str(number)) for number in range(AGENTS)], conversation.turns
+    ours = PAGE.replace("$a: ID!", "$a: ID!, $c: String").replace("first:", "after: $c, first:")
+    theirs = PEER_PAGE.replace("$a: UUID!", "$a: UUID!, $c: Cursor").replace(
+        "first:", "after: $c, first:"
+    )
+    sides: dict[str, Callable[[], float]] = {}
+    for agent in agents:
+        org.store(agent, turns)
+    for name, caller, query in (("memward", org, ours), ("postgraphile", peer, theirs)):
+        query, bodies = (
+            query.replace("{ nodes", "{ pageInfo { endCursor } nodes").replace(
+                "nodes { id: rowId", "pageInfo { endCursor } nodes { id: rowId"
+            ),
+            [],
+        )
+        for agent in agents:
+            cursor = None
+            for _ in range(10):
+                bodies.append(
+                    request(query, a=agent, c=cursor, **({"o": org.org} if caller is peer else {}))
+                )
+                cursor = caller.timed(bodies[-1])[0]["memories"]["pageInfo"]["endCursor"]
+        sides[f"{name}, varied"] = partial(rate, caller, bodies, SECONDS, '"content"')
+    new = (
+        turns[n % len(turns)] | {"agentId": agents[n % AGENTS], "sessionId": str(n)}
+        for n in count()
+    )
+    with writing(
+        Caller(org.url, org.key), (request(WRITE, i=each) for each in new), WRITES_A_SECOND
+    ):
+        return in_turns(sides)
 
 
 def hydration(gateway: Gateway, conversation: Conversation) -> dict[str, float]:
@@ -103,6 +141,6 @@ def hydration(gateway: Gateway, conversation: Conversation) -> dict[str, float]:
         if org.timed(body)[0] != without.timed(body)[0]:
             raise RuntimeError("the answers differ without Redis")
         return {
-            "with Redis": rate(org, body, SECONDS),
-            "without Redis": rate(without, body, SECONDS),
+            "with Redis": rate(org, [body], SECONDS),
+            "without Redis": rate(without, [body], SECONDS),
         }

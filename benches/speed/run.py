@@ -6,7 +6,9 @@ Needs Linux, wrk and Node 22. The peers are installed on first use.
 """
 
 import argparse
+import contextlib
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -24,7 +26,7 @@ PACKAGES = [
     "tokenizers<1",
     "numpy",
 ]
-PARTS = ["list", "search", "chat", "calls", "hydration", "neighbours", "erasure", "soak", "growth"]
+PARTS = "list search chat calls writes faces costs dashboard sockets hydration neighbours erasure soak growth".split()
 
 
 def enter_environment(peers: Path) -> None:
@@ -46,29 +48,45 @@ def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
     import calls
     import chat
     import corpus
+    import costs
     import gateway
     import listing
     import searching
+    import sockets
     import tenants
+    import writes
 
-    with tempfile.TemporaryDirectory() as folder, gateway.dev(args.binary, Path(folder)) as memward:
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        memward = stack.enter_context(gateway.dev(args.binary, folder / "memward"))
+        both = {"memward": memward}
+        if args.earlier and part in ("chat", "writes", "dashboard"):
+            both["earlier"] = stack.enter_context(gateway.dev(args.earlier, folder / "earlier"))
         model, conversations = corpus.load(args.locomo)
         texts = [turn["content"] for turn in conversations[0].turns]
 
-        def tenant() -> tenants.Tenant:
-            return tenants.Tenant.new(memward, conversations, model)
+        def tenant(of: gateway.Gateway = memward) -> tenants.Tenant:
+            return tenants.Tenant.new(of, conversations, model)
 
         match part:
             case "list":
                 return listing.against_peers(memward, conversations[0], args.peers)
             case "search":
                 return searching.against_mem0(memward, conversations, model)
-            case "chat" if args.earlier:
-                with gateway.dev(args.earlier, Path(folder, "earlier")) as earlier:
-                    both = {"memward": memward, "earlier": earlier}
-                    return chat.measure(both, conversations, model)
             case "chat":
-                return chat.measure({"memward": memward}, conversations, model)
+                return chat.measure(both, conversations, model)
+            case "writes":
+                return writes.single(both, conversations[0])
+            case "faces":
+                return writes.faces(memward, conversations[0])
+            case "costs":
+                return costs.measure(args.binary, folder / "costs", conversations[0])
+            case "dashboard":
+                return tenants.dashboard(
+                    {name: (each, tenant(each)) for name, each in both.items()}
+                )
+            case "sockets":
+                return sockets.measure(memward, conversations[0])
             case "calls":
                 return calls.measure(memward, conversations, model)
             case "hydration":
@@ -90,7 +108,9 @@ def main() -> None:
     parser.add_argument("locomo", type=Path, help="a file in the layout of LoCoMo's locomo10.json")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--binary", type=Path, default=TARGET / "release/memward")
-    parser.add_argument("--earlier", type=Path, help="another memward to run the chat part beside")
+    parser.add_argument(
+        "--earlier", type=Path, help="another memward, for chat, writes and dashboard"
+    )
     parser.add_argument(
         "--peers", type=lambda path: Path(path).absolute(), default=TARGET / "peers"
     )
@@ -100,10 +120,13 @@ def main() -> None:
     if args.chart and not {"list", "search"} <= set(args.only):
         parser.error("--chart needs the parts list and search")
     enter_environment(args.peers)
+    # The sockets part holds thousands open, and so does its gateway.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     figures = {}
     for part in args.only:
         for name, value in measure(part, args).items():
-            print(f"{part:12}{name:40}{value:12.2f}", flush=True)
+            print(f"{part:12}{name:56}{value:12.2f}", flush=True)
             figures[name] = value
     if args.chart:
         chart.draw(figures, args.chart)

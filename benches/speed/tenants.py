@@ -5,12 +5,13 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from corpus import Conversation, Model
 from gateway import Caller, Gateway, request
 from listing import PAGE
-from load import wrk
+from load import in_turns, wrk
 from searching import SEARCH
 
 DASHBOARD = """{
@@ -24,7 +25,7 @@ DASHBOARD = """{
 WRITE = "mutation($i: [RememberInput!]!) { rememberMany(inputs: $i) { memory { id } } }"
 COPIED = "session_id, observed_at, created_at, updated_at, hot_rank, term_count, terms, frequencies, embedding, content, tags, metadata"
 TALLY = """INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp)
-    SELECT org_id, agent_id, actor_id, count(*), count(*), sum(term_count), bit_xor(token_hash(cache_token)) FROM memories"""
+    SELECT org_id, agent_id, actor, count(*), count(*), sum(term_count), bit_xor(token_hash(cache_token)) FROM memories, unnest(ARRAY[actor_id, '']) actor"""
 """What the triggers would have added for rows that were copied with them off."""
 
 
@@ -49,6 +50,18 @@ class Tenant:
         return Tenant(
             caller, agent, request(PAGE, a=agent), [request(SEARCH, i=each) for each in inputs]
         )
+
+    def enlarge(self, gateway: Gateway) -> None:
+        """Gives its org 99,000 more memories."""
+        archive, columns = self.caller.agent("archive"), COPIED
+        if not gateway.sql(
+            "SELECT FROM pg_attribute WHERE attrelid = 'memories'::regclass AND attname = 'terms'"
+        ):
+            columns = COPIED.replace(" terms, frequencies,", "")
+        gateway.sql(f"""SET app.writer = 'gateway'; INSERT INTO memories (org_id, agent_id, {columns})
+            SELECT org_id, '{archive}', {columns} FROM memories, generate_series(1, 99) WHERE org_id = '{self.caller.org}';
+            DELETE FROM memory_events""")
+        gateway.settle()
 
     def measure(self, bodies: list[bytes]) -> tuple[list[Any], float]:
         """The answers, and the median milliseconds of three more passes."""
@@ -79,19 +92,27 @@ def growth(gateway: Gateway, tenant: Tenant) -> dict[str, float]:
     return results
 
 
+def dashboard(tenants: dict[str, tuple[Gateway, Tenant]]) -> dict[str, float]:
+    """Ten panels over 100,000 memories, each time straight after a write."""
+
+    def once(tenant: Tenant) -> float:
+        tenant.caller.ask(WRITE, i=[{"agentId": tenant.agent, "content": f"Note {time.time()}"}])
+        data, millis = tenant.caller.timed(request(DASHBOARD))
+        if sum(day["count"] for day in data["days"]["series"]) != data["total"]["memoryCount"]:
+            raise RuntimeError("the panels disagree")
+        return millis
+
+    for gateway, tenant in tenants.values():
+        tenant.enlarge(gateway)
+    return in_turns(
+        {f"ms, {name}": partial(once, tenant) for name, (_, tenant) in tenants.items()}, 7
+    )
+
+
 def neighbours(gateway: Gateway, quiet: Tenant, loud: Tenant, texts: list[str]) -> dict[str, float]:
     """The quiet tenant asks for a page and a search in turn, while the loud one floods on 64 connections."""
-    archive = loud.caller.agent("archive")
-    gateway.sql(f"""SET session_replication_role = replica;
-        INSERT INTO memories (org_id, agent_id, {COPIED})
-        SELECT org_id, '{archive}', {COPIED} FROM memories, generate_series(1, 99) WHERE org_id = '{loud.caller.org}';
-        {TALLY} WHERE agent_id = '{archive}' GROUP BY 1, 2, 3""")
-    gateway.settle()
-    results = {
-        "dashboard ms": statistics.median(
-            loud.caller.timed(request(DASHBOARD))[1] for _ in range(5)
-        )
-    }
+    loud.enlarge(gateway)
+    results = {}
     floods = {
         "alone": None,
         "searches": request(
@@ -103,7 +124,7 @@ def neighbours(gateway: Gateway, quiet: Tenant, loud: Tenant, texts: list[str]) 
         ),
     }
     for name, flood in floods.items():
-        with wrk(loud.caller, flood, b"", 64, 60) if flood else contextlib.nullcontext():
+        with wrk(loud.caller, [flood], "", 64, 60) if flood else contextlib.nullcontext():
             time.sleep(1)
             millis: list[float] = []
             until = time.monotonic() + 12

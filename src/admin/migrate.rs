@@ -96,6 +96,9 @@ async fn record_model(admin: &mut PgConnection, model: &ModelInfo) -> anyhow::Re
                 .execute(&mut *tx)
                 .await?;
         }
+        sqlx::raw_sql("CALL rebuild_vector_index()")
+            .execute(&mut *tx)
+            .await?;
     }
     let (name, dimension): (String, i32) =
         sqlx::query_as("SELECT name, dimension FROM embedding_model")

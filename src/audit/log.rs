@@ -14,6 +14,10 @@ use crate::entity::hint::PER_ROW;
 use crate::error::{Code, Result};
 use crate::page::{Page, Window};
 use crate::tenant::{ActorId, Order, Tx};
+use crate::{
+    entity::hint::{ENTRIES_BY_ACTION, ENTRIES_BY_TIME},
+    tenant::Timed,
+};
 
 /// The most leaves that one call returns.
 pub const MAX_LEAVES: usize = 1000;
@@ -67,7 +71,7 @@ impl Auditor {
     }
 
     /// Entries, sealed or not, newest first.
-    pub async fn entries(&self, filter: LogFilter, window: &Window<Uuid>) -> Result<Page<Listed>> {
+    pub async fn entries(&self, filter: LogFilter, window: &Window<Timed>) -> Result<Page<Listed>> {
         filter.action.iter().try_for_each(|action| {
             check::storable("filter.action", action, check::MAX_NAME_BYTES)
         })?;
@@ -75,14 +79,29 @@ impl Auditor {
             "SELECT e.*,
                 (SELECT min(position) FROM (SELECT position FROM audit_seals WHERE org_id = $1 AND entry_id = e.id {PER_ROW}) s) AS position,
                  (SELECT actor_id FROM audit_pseudonyms WHERE org_id = $1 AND pseudonym = e.actor LIMIT 1) AS actor_id
-             FROM audit_entries e WHERE e.org_id = $1"
-        ));
+             FROM "));
+        let source = match filter.subject {
+            Some(subject) => format!(
+                "audit_entries_about($1, {}) about, LATERAL (SELECT * FROM audit_entries WHERE org_id = $1 AND id = about {PER_ROW})",
+                sql.param(subject)
+            ),
+            None => "audit_entries".into(),
+        };
+        sql.push(&format!("{source} e WHERE e.org_id = $1"));
+        // Each of these opens its own index, which is the better one.
+        let has_index =
+            filter.key.or(filter.grant).or(filter.agent).is_some() || filter.actor.is_some();
+        let index = if filter.action.is_some() {
+            ENTRIES_BY_ACTION
+        } else {
+            ENTRIES_BY_TIME
+        };
         let conditions = [
-            filter.action.map(|action| format!("e.action = {}", sql.param(action))),
+            filter.action.as_ref().map(|action| format!("e.action = {}", sql.param(action))),
             filter.key.map(|key| format!("e.key_id = {}", sql.param(key))),
             filter.grant.map(|grant| format!("e.grant_id = {}", sql.param(grant))),
             filter.agent.map(|agent| format!("e.agent_id = {}", sql.param(agent))),
-            filter.subject.map(|subject| format!("{} = ANY(e.subjects)", sql.param(subject))),
+            (!has_index || filter.action.is_some()).then(|| index.into()),
             filter.since.map(|time| format!("e.at >= {}", sql.param(time))),
             filter.until.map(|time| format!("e.at < {}", sql.param(time))),
             filter.actor.map(|actor| {
@@ -93,7 +112,7 @@ impl Auditor {
             .into_iter()
             .flatten()
             .for_each(|condition| sql.push(&format!(" AND {condition}")));
-        Ok(window.page(sql.window(Order::NEWEST_FIRST, window).await?))
+        Ok(window.page(sql.window(Order::Descending(&["at", "id"]), window).await?))
     }
 
     /// Sealed places in order, starting at `from`.

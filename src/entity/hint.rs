@@ -8,9 +8,13 @@
 pub const MEMORIES_OF_ORG: &str = "created_at > '-infinity'";
 /// Opens `memories_agent_newest`: the same for one agent.
 pub const MEMORIES_OF_AGENT: &str = "revision > 0";
+/// [`MEMORIES_OF_AGENT`], for memories as of a past time.
+pub const PAST_MEMORIES_OF_AGENT: &str = "latest_revision > 0";
 /// Opens `memories_private`: the same for each actor.
 pub const MEMORIES_OF_ACTORS: &str = "actor_id IS NOT NULL";
-/// Opens `memories_hot`: an agent's memories by hot rank.
+/// Opens `memories_observed`: an agent's memories by when they were observed.
+pub const MEMORIES_BY_OBSERVATION: &str = "observed_at > '-infinity'";
+/// Opens `memories_hot_shared` and `memories_hot_private`: an agent's memories by hot rank.
 pub const MEMORIES_BY_HEAT: &str = "hot_rank > '-infinity'";
 /// Opens `memories_by_indexed`: an agent's memories that are, or are not, in the vector index.
 pub const MEMORIES_BY_INDEXED: &str = "updated_at > '-infinity'";
@@ -20,6 +24,11 @@ pub const EVENTS_OF_PARTITION: &str = "id > 0";
 pub const EVENTS_BY_DUE_TIME: &str = "due_at > '-infinity'";
 /// Opens `memory_events_recent`: the outbox by transaction.
 pub const EVENTS_BY_TRANSACTION: &str = "xid > '0'";
+/// Opens `audit_entries_by_time`, and `audit_entries_by_action`.
+pub const ENTRIES_BY_TIME: &str = "at > '-infinity'";
+pub const ENTRIES_BY_ACTION: &str = "action <> ''";
+/// A truth value of a type that can be hashed and not sorted, so that grouping by it never sorts the rows.
+pub const UNSORTABLE: [&str; 2] = ["'0'::xid", "'1'::xid"];
 /// An event's id in a form that the primary key cannot serve, or the whole outbox would be walked.
 pub const EVENT_ID_WITHOUT_INDEX: &str = "id + 0";
 /// An open escalation, in a form that `escalations_open` cannot serve, or all would be walked.

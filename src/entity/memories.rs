@@ -118,6 +118,7 @@ tenant_table! {
         pub agent_id: Uuid,
         pub incoming_id: Uuid,
         pub existing_id: Uuid,
+        pub actor_id: Option<String>,
         pub similarity: f64,
         pub created_at: DateTimeUtc,
         pub resolved_at: Option<DateTimeUtc>,
@@ -144,5 +145,17 @@ tenant_table! {
         pub request_print: Uuid,
         pub memory_id: Uuid,
         pub duplicate: bool,
+    }
+}
+
+tenant_table! {
+    /// The vector of a memory that is in the HNSW index.
+    memory_vector = "memory_vectors" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub memory_id: Uuid,
+        pub agent_id: Uuid,
+        pub actor_id: Option<String>,
+        #[sea_orm(select_as = "vector", save_as = "halfvec")]
+        pub embedding: PgVector,
     }
 }

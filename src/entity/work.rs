@@ -18,7 +18,7 @@ tenant_table! {
 }
 
 tenant_table! {
-    /// A part of the counts of one actor's, or the shared, memories in an agent.
+    /// A part of the counts of an agent's memories: one actor's, the shared ones, or all.
     memory_tally = "memory_tallies" {
         #[sea_orm(primary_key, auto_increment = false)]
         pub agent_id: Uuid,
@@ -28,7 +28,13 @@ tenant_table! {
         pub searchable: i64,
         pub terms: i64,
         pub stamp: i64,
+        /// Empty for a tally of the whole agent.
         pub actor_id: Option<String>,
+        pub owner: String,
+        #[sea_orm(select_as = "text", save_as = "xid8")]
+        pub xid: String,
+        #[sea_orm(select_as = "text", save_as = "xid8")]
+        pub floor: Option<String>,
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
     request::{Needs, permits},
     tenant::Scope,
 };
+use crate::{page::Window, tenant::Order};
 
 permits! {
     /// May follow and retry extractions. They hold no text.
@@ -57,17 +58,22 @@ impl ExtractionReader {
         first: usize,
     ) -> Result<Vec<Extraction>> {
         let tx = self.snapshot.tx();
-        let select = tx
-            .find(Entity)
-            .apply_if(status, |select, status| {
-                select.filter(Column::Status.eq(status.name()))
-            })
-            .apply_if(after, |select, id| select.filter(Column::Id.gt(id)));
-        Ok(select
-            .order_by_asc(Column::Id)
-            .limit(first as u64)
-            .all(tx)
-            .await?)
+        let select = tx.find(Entity).apply_if(status, |select, status| {
+            select.filter(Column::Status.eq(status.name()))
+        });
+        let window = Window {
+            size: first,
+            backwards: false,
+            after,
+            before: None,
+        };
+        Ok(window
+            .page(
+                tx.continuing(select)
+                    .own_window(Order::OLDEST_FIRST, &window)
+                    .await?,
+            )
+            .items)
     }
 
     /// Newest first, by page number.

@@ -68,7 +68,7 @@ impl From<Listed> for AuditEntry {
 
 connection! {
     /// A page of the audit log.
-    AuditConnection, AuditEdge, |entry: AuditEntry| entry.id.0
+    AuditConnection, AuditEdge, |entry: AuditEntry| crate::tenant::Timed(entry.at.0, super::scalars::lookup(&entry.id))
 }
 
 /// Which entries. Every part that is given must hold.

@@ -12,13 +12,13 @@ use super::scalars::{self, Time};
 use crate::error::Result;
 use crate::memory::Reader;
 use crate::memory::read::filter::Filter;
-use crate::memory::read::list::ListPosition;
 use crate::memory::search::DEFAULT_TOP;
 use crate::page::{self, Window};
+use crate::tenant::Timed;
 
 connection! {
     /// A page of memories.
-    MemoryConnection(Reader, Option<Uuid>, Filter), MemoryEdge, |memory: Memory| ListPosition::from(&**memory.shown),
+    MemoryConnection(Reader, Option<Uuid>, Filter), MemoryEdge, |memory: Memory| Timed::from(&**memory.shown),
 
     /// How many memories match, on all pages together.
     async fn total_count(&self) -> Result<i64> {

@@ -176,7 +176,7 @@ impl Stats {
         let (from, to) = (from.map(|time| time.0), to.map(|time| time.0));
         let series = Series {
             interval: interval.into(),
-            zone: time_zone.unwrap_or_else(|| "UTC".into()),
+            zone: crate::calendar::zone(time_zone.as_deref().unwrap_or("UTC"))?,
             field: of.map(Into::into).unwrap_or_default(),
             from,
             to,

@@ -76,6 +76,7 @@ struct App {
     mcp: crate::mcp::Server,
     refusals: Arc<Refusals>,
     watchers: Watchers,
+    liveness: socket::Liveness,
     settings: Settings,
 }
 
@@ -86,6 +87,7 @@ pub fn router(tenancy: Tenancy, services: Arc<Services>, settings: Settings) -> 
     let app = Arc::new(App {
         watchers: Watchers::new(tenancy.clone()),
         mcp: Default::default(),
+        liveness: socket::Liveness::new(tenancy.clone()),
         executor: Executor::new(services.clone(), refusals.clone()),
         tenancy,
         services,

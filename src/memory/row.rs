@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::{Category, Label, Memory, Status};
+use crate::entity::hint::PER_ROW;
 use crate::entity::memory;
 use crate::error::{Error, Result};
 use crate::memory::ScreenedMemory;
@@ -264,4 +265,9 @@ impl Stored {
             && (was.observed_at, &was.prints, self.is_legible)
                 == (is.observed_at, &is.prints, now.is_legible)
     }
+}
+
+/// The memory `m` whose id is `id`, looked up by that alone.
+pub(crate) fn by_id(source: &str, id: &str) -> String {
+    format!("LATERAL (SELECT * FROM {source} m WHERE m.org_id = $1 AND m.id = {id} {PER_ROW}) m")
 }

@@ -1,5 +1,6 @@
 //! The partitions that a read means, and what Postgres says each of them holds.
 
+use std::collections::HashSet;
 use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
@@ -13,6 +14,10 @@ use crate::{
     request::Snapshot,
     tenant::{ActorId, Owner, Partition, Sql, Stamp, Tx, WriteTx},
 };
+use crate::{
+    agents::Agent,
+    tenant::{Columns, Literal},
+};
 use crate::{agents::Choice, check};
 
 /// A partition, as one snapshot has it.
@@ -22,7 +27,8 @@ pub(crate) struct Stamped {
     pub stamp: Stamp,
     /// Its memories' lengths, added up.
     pub terms: i64,
-    has_private: bool,
+    /// How many are active, or were until they expired.
+    pub active: i64,
 }
 
 /// The partitions that one read covers.
@@ -68,26 +74,15 @@ pub(crate) async fn scope(
     meant: &Meant<'_>,
 ) -> Result<Scope> {
     let tx = snapshot.tx();
-    let mut scope = tallies(
-        tx,
-        agents,
-        &owners(whom::actor(tx.tenant(), meant.actor)?, meant.filter),
-    )
-    .await?;
-    scope.partitions.retain(|one| one.stamp != Stamp::default());
-    // A tally that the caller can see already proves that it reaches the agent.
-    let is_seen = |agent: &Uuid| {
-        scope
-            .partitions
-            .iter()
-            .any(|one| one.partition.agent == *agent)
-    };
+    let mut owners = owners(whom::actor(tx.tenant(), meant.actor)?, meant.filter);
+    // Its stamp tells whether an agent has any but shared memories.
+    let is_whole = owners == [Owner::Everyone];
+    owners.extend(is_whole.then_some(Owner::Shared));
+    let mut scope = visible(snapshot, agents, &owners).await?;
     match agents {
-        Agents::From(Choice::Id(agent)) if !is_seen(agent) => {
-            agents::reach(snapshot, Some(*agent)).await?
-        }
+        Agents::From(Choice::Id(agent)) => agents::reach(snapshot, Some(*agent)).await?,
         Agents::Exactly(all) => {
-            for agent in all.iter().filter(|agent| !is_seen(agent)) {
+            for agent in all {
                 agents::reach(snapshot, Some(*agent)).await?;
             }
         }
@@ -101,12 +96,16 @@ pub(crate) async fn scope(
         }
         Agents::From(_) => {}
     }
+    let shared = scope
+        .partitions
+        .extract_if(.., |one| is_whole && one.partition.owner == Owner::Shared);
+    let shared = HashMap::<_, _>::from_iter(shared.map(|one| (one.partition.agent, one.stamp)));
     for one in scope
         .partitions
         .iter_mut()
         .filter(|one| one.partition.owner == Owner::Everyone)
     {
-        if !one.has_private {
+        if shared.get(&one.partition.agent) == Some(&one.stamp) {
             // The same rows, so end users' searches can share its working set.
             one.partition.owner = Owner::Shared;
         } else if !meant.all_actors {
@@ -116,7 +115,7 @@ pub(crate) async fn scope(
     Ok(scope)
 }
 
-fn owners(bound: Option<&ActorId>, filter: &Filter) -> Vec<Owner> {
+pub(crate) fn owners(bound: Option<&ActorId>, filter: &Filter) -> Vec<Owner> {
     let own = |actor: &ActorId| Owner::Actor(actor.clone());
     match (bound, &filter.actor, filter.shared) {
         (_, Some(_), Some(true)) => vec![],
@@ -133,92 +132,105 @@ pub(crate) async fn read(tx: &Tx, partitions: Vec<Partition>) -> Result<Vec<Stam
     let agents = Agents::Exactly(Vec::from_iter(BTreeSet::from_iter(
         partitions.iter().map(|partition| partition.agent),
     )));
-    let owners = Vec::from_iter(partitions.iter().map(|partition| partition.owner.clone()));
-    let found = tallies(tx, &agents, &owners).await?.partitions.into_iter();
+    let owners =
+        HashSet::<_>::from_iter(partitions.iter().map(|partition| partition.owner.clone()));
+    let found = tallies(tx, &agents, &Vec::from_iter(owners))
+        .await?
+        .0
+        .partitions
+        .into_iter();
     let mut found = HashMap::<_, _>::from_iter(found.map(|one| (one.partition.clone(), one)));
     let stamped = |partition| {
         found.remove(&partition).unwrap_or(Stamped {
             partition,
             stamp: Stamp::default(),
             terms: 0,
-            has_private: false,
+            active: 0,
         })
     };
     Ok(partitions.into_iter().map(stamped).collect())
 }
 
-/// Reads stamps in one statement, under the caller's policies, and no other owner's tallies.
-async fn tallies(tx: &Tx, agents: &Agents, owners: &[Owner]) -> Result<Scope> {
-    let actors = Vec::from_iter(owners.iter().filter_map(|owner| match owner {
-        Owner::Actor(actor) => Some(actor.as_str().to_owned()),
-        _ => None,
-    }));
-    let (has, mut sql) = (|owner: Owner| owners.contains(&owner), tx.sql(""));
-    let with_reads = |which: String| {
-        format!("(SELECT id || reads FROM agents WHERE org_id = $1 AND {which})::uuid[]")
-    };
-    let agents = match agents {
-        Agents::Exactly(ids) => sql.param(ids.clone()),
-        Agents::From(Choice::Id(id)) => with_reads(format!("id = {}", sql.param(*id))),
+/// Those of these partitions that are not empty. Their agents come along, for the snapshot's loader.
+pub(crate) async fn visible(
+    snapshot: &Snapshot,
+    agents: &Agents,
+    owners: &[Owner],
+) -> Result<Scope> {
+    let (scope, agents) = tallies(snapshot.tx(), agents, owners).await?;
+    for agent in agents {
+        agents::feed(snapshot, agent).await;
+    }
+    Ok(scope)
+}
+
+/// An owner as `memory_tallies.owner` has it.
+fn column(owner: &Owner) -> String {
+    match owner {
+        Owner::Shared => String::new(),
+        Owner::Everyone => "+".into(),
+        Owner::Actor(actor) => format!("+{}", actor.as_str()),
+    }
+}
+
+/// Reads stamps under the caller's policies, with the hook if that is still to run.
+async fn tallies(tx: &Tx, agents: &Agents, owners: &[Owner]) -> Result<(Scope, Vec<Agent>)> {
+    let (ids, name) = match agents {
+        Agents::Exactly(ids) => (Some(&ids[..]), None),
+        Agents::From(Choice::Id(id)) => (Some(std::slice::from_ref(id)), None),
         Agents::From(Choice::Name(name)) => {
             check::filled("agent", name, check::MAX_NAME_BYTES)?;
-            with_reads(format!("name = {}", sql.param(name)))
+            (None, Some(name.as_str()))
         }
-        Agents::From(Choice::Unsaid) => "ARRAY(SELECT id FROM agents WHERE org_id = $1)".into(),
+        Agents::From(Choice::Unsaid) => (None, None),
     };
-    let sums = |is_whole: bool, actor: &str, condition: &str| {
-        format!(
-            "SELECT {is_whole}, agent_id, {actor}, bit_xor(stamp), sum(searchable)::bigint, sum(terms)::bigint, count(actor_id) > 0, now()
-             FROM memory_tallies WHERE org_id = $1 AND agent_id = ANY({agents}) {condition} GROUP BY 2, 3"
-        )
-    };
-    let mut selects = Vec::new();
-    selects.extend(has(Owner::Everyone).then(|| sums(true, "NULL::text", "")));
-    selects.extend(has(Owner::Shared).then(|| sums(false, "actor_id", "AND actor_id IS NULL")));
-    selects.extend((!actors.is_empty()).then(|| {
-        sums(
-            false,
-            "actor_id",
-            &format!("AND actor_id = ANY({})", sql.param(actors)),
-        )
-    }));
-    sql.push(&selects.join(" UNION ALL "));
-    type Sums = (
-        bool,
-        Uuid,
-        Option<String>,
-        i64,
-        i64,
-        i64,
-        bool,
-        DateTime<Utc>,
-    );
-    let mut rows: Vec<Sums> = if selects.is_empty() {
-        Vec::new()
-    } else {
-        sql.values().await?
-    };
-
-    let now = rows.first().map_or_else(Utc::now, |row| row.7);
-    // In one order, so that equal scores fall the same way everywhere.
-    rows.sort_unstable();
-    let stamped = |(is_whole, agent, actor, hash, size, terms, has_private, _): Sums| Stamped {
-        partition: Partition {
+    let arguments = [
+        Literal::ids(ids),
+        Literal::hex(name),
+        Literal::flag(matches!(agents, Agents::From(_))),
+        Literal::each_hex(owners.iter().map(column)),
+    ];
+    let (mut found, mut agents, mut now) = (Vec::new(), Vec::<Agent>::new(), None);
+    for row in tx.call("read_stamps", &arguments).await? {
+        let mut columns = Columns::of(&row)?;
+        let (agent, nth): (Uuid, i64) = (columns.take()?, columns.take()?);
+        let partition = Partition {
             agent,
-            owner: if is_whole {
-                Owner::Everyone
-            } else {
-                Owner::of_row(actor)
+            owner: owners[nth as usize - 1].clone(),
+        };
+        let one = Stamped {
+            partition,
+            stamp: Stamp {
+                hash: columns.take()?,
+                size: columns.take()?,
             },
+            active: columns.take()?,
+            terms: columns.take()?,
+        };
+        found.extend((one.stamp != Stamp::default()).then_some(((agent, nth), one)));
+        now = Some(columns.take()?);
+        if agents.last().is_none_or(|last| last.id != agent) {
+            agents.push(Agent {
+                org_id: tx.tenant().org_id(),
+                id: agent,
+                name: columns.take()?,
+                created_at: columns.take()?,
+                reads: columns.take()?,
+                retention_days: columns.take()?,
+                extract_facts: columns.take()?,
+            });
+        }
+    }
+    // In one order, so that equal scores fall the same way everywhere.
+    found.sort_unstable_by_key(|(place, _)| *place);
+    let partitions = found.into_iter().map(|(_, one)| one).collect();
+    Ok((
+        Scope {
+            partitions,
+            now: now.unwrap_or_else(Utc::now),
         },
-        stamp: Stamp { hash, size },
-        terms,
-        has_private,
-    };
-    Ok(Scope {
-        partitions: rows.into_iter().map(stamped).collect(),
-        now,
-    })
+        agents,
+    ))
 }
 
 /// What holds of a partition's rows `m` of `memories`, in the form that opens its own index.
@@ -233,30 +245,30 @@ pub(crate) fn rows_of(partition: &Partition, sql: &mut Sql<'_>) -> String {
     }
 }
 
-/// Adds `rows` up, by actor, into new tallies of the agent `$2`.
-fn insert_sums(rows: &str) -> String {
-    format!(
-        "INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp)
-         SELECT $1, $2, actor_id, sum(active), sum(searchable), sum(terms), bit_xor(stamp) FROM {rows}
-         GROUP BY actor_id HAVING (sum(active), sum(searchable), sum(terms), bit_xor(stamp)) <> (0, 0, 0, 0)"
-    )
-}
+const SUMS: &str = "sum(active), sum(searchable), sum(terms), bit_xor(stamp)";
 
-/// Leaves one tally for the agent's shared memories, and one for each of these actors. No sum changes.
+/// Leaves one tally for the whole agent, one for its shared memories, and one for each of these actors. No sum changes.
 pub(super) async fn fold(tx: &WriteTx, agent: Uuid, actors: Vec<String>) -> Result<()> {
-    let tallies = "memory_tallies WHERE org_id = $1 AND agent_id = $2";
-    let fold = format!(
-        "WITH shared AS (
-             DELETE FROM {tallies} AND actor_id IS NULL AND (SELECT count(*) > 1 FROM {tallies} AND actor_id IS NULL) RETURNING *
-         ), private AS (
-             DELETE FROM {tallies} AND actor_id = ANY(ARRAY(
-                 SELECT actor_id FROM {tallies} AND actor_id = ANY($3) GROUP BY 1 HAVING count(*) > 1)) RETURNING *
-         ) {}",
-        insert_sums("(TABLE shared UNION ALL TABLE private) folded")
+    let actors = actors.into_iter().map(|actor| Owner::of_row(Some(actor)));
+    let owners = Vec::from_iter(
+        [Owner::Everyone, Owner::Shared]
+            .into_iter()
+            .chain(actors)
+            .map(|owner| column(&owner)),
     );
+    // What this statement cannot see comes from its snapshot's oldest transaction, or a later one. An actor
+    // who has nothing left is no longer named.
+    let fold = format!("WITH unfolded AS (
+         SELECT whose, unnest(xids) AS xid, unnest(ids) AS id FROM unnest($3::text[]) whose, LATERAL (
+             SELECT array_agg(xid) AS xids, array_agg(id) AS ids FROM live_tallies($1, $2, whose) HAVING count(*) > 1) live),
+     folded AS (DELETE FROM memory_tallies WHERE ctid = ANY(ARRAY(SELECT t.ctid FROM unfolded u, LATERAL (
+         SELECT ctid FROM memory_tallies WHERE org_id = $1 AND agent_id = $2 AND owner = u.whose AND xid = u.xid AND id = u.id {}) t)) RETURNING *)
+     INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp, floor)
+     SELECT $1, $2, actor_id, {SUMS}, pg_snapshot_xmin(pg_current_snapshot()) FROM folded GROUP BY actor_id
+     HAVING ({SUMS}) <> (0, 0, 0, 0) OR coalesce(actor_id, '') = ''", hint::PER_ROW);
     tx.sql(fold)
         .bind(agent)
-        .bind(actors)
+        .bind(owners)
         .execute()
         .await
         .map(drop)
@@ -268,16 +280,11 @@ pub(super) async fn repair(tx: &WriteTx, agent: Uuid) -> Result<()> {
     tx.sql("SELECT true FROM pg_advisory_xact_lock(hashtextextended('repair ' || $1::uuid, 0))")
         .execute()
         .await?;
-    let differences = format!(
-        "(SELECT actor_id, (status = 'active')::int AS active, 1 AS searchable, term_count AS terms, token_hash(cache_token) AS stamp
-          FROM memories WHERE org_id = $1 AND agent_id = $2 AND {} AND status <> 'quarantined'
-          UNION ALL
-          SELECT actor_id, -active, -searchable, -terms, stamp FROM memory_tallies WHERE org_id = $1 AND agent_id = $2) both_sides",
-        hint::MEMORIES_OF_AGENT
-    );
-    tx.sql(insert_sums(&differences))
-        .bind(agent)
-        .execute()
-        .await
-        .map(drop)
+    let differences = format!("INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp)
+         SELECT $1, $2, actor, {SUMS} FROM (
+             SELECT actor, (status = 'active')::int AS active, 1 AS searchable, term_count AS terms, token_hash(cache_token) AS stamp
+             FROM memories, unnest(ARRAY[actor_id, '']) actor WHERE org_id = $1 AND agent_id = $2 AND {} AND status <> 'quarantined'
+             UNION ALL SELECT actor_id, -active, -searchable, -terms, stamp FROM memory_tallies WHERE org_id = $1 AND agent_id = $2) both_sides
+         GROUP BY actor HAVING ({SUMS}) <> (0, 0, 0, 0)", hint::MEMORIES_OF_AGENT);
+    tx.sql(differences).bind(agent).execute().await.map(drop)
 }

@@ -21,7 +21,7 @@ pub(super) async fn holding_private(tx: &Tx, agents: Vec<Uuid>) -> Result<Vec<Uu
              SELECT true FROM memory_tallies t, LATERAL (
                  SELECT FROM memories m
                  WHERE m.org_id = $1 AND m.actor_id = t.actor_id AND m.agent_id = agent AND {READABLE} LIMIT 1) m
-             WHERE t.org_id = $1 AND t.agent_id = agent AND t.actor_id IS NOT NULL LIMIT 1)"
+             WHERE t.org_id = $1 AND t.agent_id = agent AND t.owner > '+' LIMIT 1)"
     );
     tx.sql(select).bind(agents).values().await
 }

@@ -1,9 +1,13 @@
 //! A snapshot's DataLoaders. A use case says how to fetch a kind of key, and asks for keys.
 
+use super::Caller;
+use crate::tenant::{OrgSettings, TenantCtx};
+use futures::future::BoxFuture;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Semaphore;
 
 use async_graphql::dataloader::{DataLoader, HashMapCache, Loader};
 
@@ -13,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::request::Snapshot;
 
 /// Something that is read in batches, and once for each snapshot.
-pub trait LoaderKey: Copy + Eq + Hash + Send + Sync + 'static {
+pub trait LoaderKey: Clone + Eq + Hash + Send + Sync + 'static {
     /// A key that [`Self::fetch`] leaves out gets the default.
     type Value: Clone + Default + Send + Sync + 'static;
 
@@ -37,7 +41,7 @@ impl<K: LoaderKey> Loader<K> for WeakSnapshot {
         let mut found = K::fetch(&snapshot, keys).await?;
         // DataLoader caches only what it is given, and would ask for the rest again.
         for key in keys {
-            found.entry(*key).or_default();
+            found.entry(key.clone()).or_default();
         }
         Ok(found)
     }
@@ -91,11 +95,72 @@ impl Snapshot {
         let found = self
             .loaders()
             .immediate
-            .load_many(keys.iter().copied())
+            .load_many(keys.iter().cloned())
             .await?;
         Ok(keys
             .iter()
             .map(|key| found.get(key).cloned().unwrap_or_default())
             .collect())
+    }
+}
+
+/// Reads for callers who have the same credential and binding, so that Postgres would tell each the same.
+///
+/// A batch has a snapshot of its own, which begins after all its keys were asked for. So sharing
+/// it shows nobody anything older than a read of their own would.
+pub struct SharedReads(DataLoader<Afresh>);
+
+struct Afresh(Caller);
+
+impl<K: LoaderKey> Loader<K> for Afresh {
+    type Value = (K::Value, Arc<OrgSettings>);
+    type Error = Error;
+
+    async fn load(&self, keys: &[K]) -> Result<HashMap<K, Self::Value>> {
+        let snapshot = Snapshot::new(self.0.clone());
+        let read = async {
+            Ok::<_, Error>((
+                K::fetch(&snapshot, keys).await?,
+                snapshot.tx().settings().await?,
+            ))
+        };
+        let (mut found, settings) = snapshot.dispatcher().drive(read).await?;
+        Ok(keys
+            .iter()
+            .map(|key| {
+                (
+                    key.clone(),
+                    (found.remove(key).unwrap_or_default(), settings.clone()),
+                )
+            })
+            .collect())
+    }
+}
+
+impl SharedReads {
+    /// A batch goes on gathering keys until it has one of the `turns`.
+    pub fn new(Caller { tenant, services }: &Caller, turns: Arc<Semaphore>) -> Self {
+        let in_turn = move |batch: BoxFuture<'static, ()>| {
+            let turns = turns.clone();
+            tokio::spawn(async move {
+                let _turn = turns.acquire().await;
+                batch.await
+            })
+        };
+        let caller = Caller {
+            tenant: tenant.for_all_alike(),
+            services: services.clone(),
+        };
+        Self(DataLoader::new(Afresh(caller), in_turn).delay(Duration::ZERO))
+    }
+
+    /// `tenant` is the caller who asks, who is still held to its own end and address.
+    pub(crate) async fn load<K: LoaderKey>(&self, tenant: &TenantCtx, key: K) -> Result<K::Value> {
+        let (value, settings) = self
+            .0
+            .load_one(key)
+            .await?
+            .ok_or_else(|| Error::internal("a shared read gave no answer"))?;
+        tenant.admit(&settings).map(|()| value)
     }
 }

@@ -19,6 +19,7 @@ pub(crate) use self::{
     visible::{current_org, require_agent, require_agents},
 };
 pub use self::{
+    loader::SharedReads,
     permit::{Needs, Permit},
     snapshot::Snapshot,
     view::View,

@@ -1,5 +1,6 @@
 //! Who is asking, and the handles that follow from it.
 
+use super::{OrgSettings, auth::credentials::ended};
 use std::{
     net::IpAddr,
     sync::{
@@ -40,7 +41,7 @@ impl ActorId {
 }
 
 /// What part of its org a caller is held to. The default is the whole org.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Binding {
     pub agent: Option<Uuid>,
     pub actor: Option<ActorId>,
@@ -78,6 +79,14 @@ impl Credential {
     }
 }
 
+/// The rows that a credential lives as long as. It holds no secret.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CredentialId {
+    pub(super) org: Uuid,
+    pub(super) key: Option<Uuid>,
+    pub(super) pseudonym: Option<Uuid>,
+}
+
 /// A verified caller inside one org.
 #[derive(Clone)]
 pub struct TenantCtx {
@@ -89,6 +98,7 @@ pub struct TenantCtx {
     pub(super) binding: Binding,
     /// The actor is the request's choice, and not the credential's limit.
     pub(super) is_narrowed: bool,
+    pub(super) stands_for_others: bool,
     pub(super) credential: Arc<Credential>,
     pub(super) peer: Peer,
     /// Whose share of the pool it waits for: its org's, once it is verified.
@@ -105,6 +115,7 @@ impl TenantCtx {
             scopes: Scopes::of_an_org(),
             binding,
             is_narrowed: false,
+            stands_for_others: false,
             credential: Arc::default(),
             peer: Peer::default(),
             queue: org,
@@ -179,6 +190,48 @@ impl TenantCtx {
 
     pub fn actor_id(&self) -> Option<&str> {
         self.binding.actor.as_ref().map(ActorId::as_str)
+    }
+
+    pub fn binding(&self) -> &Binding {
+        &self.binding
+    }
+
+    pub fn credential_id(&self) -> CredentialId {
+        CredentialId {
+            org: self.org,
+            key: self.key,
+            pseudonym: self.credential.pseudonym,
+        }
+    }
+
+    /// When a token ends by itself.
+    pub fn token_expiry(&self) -> Option<DateTime<Utc>> {
+        self.credential.token_expiry
+    }
+
+    /// Stands for every caller with the same [`CredentialId`] and binding. Each of them must [`Self::admit`] itself to what this reads.
+    pub(crate) fn for_all_alike(&self) -> Self {
+        Self {
+            stands_for_others: true,
+            ..self.again()
+        }
+    }
+
+    /// Holds the caller to its own end, and to what the hook has just said of its org.
+    pub(crate) fn admit(&self, settings: &OrgSettings) -> Result<()> {
+        if self.stands_for_others {
+            return Ok(());
+        }
+        if self.credential.has_expired() {
+            return Err(ended());
+        }
+        if self.key.is_some() {
+            settings.admit(self)?;
+            self.stores.fairness.learn(self.org, &settings.rates);
+            self.note_use();
+        }
+        self.confirmed.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Whether any transaction has found the credential live since it was presented.

@@ -8,6 +8,7 @@ mod cache;
 mod context;
 mod db;
 mod fingerprint;
+mod held;
 mod limits;
 mod org_secret;
 mod partition;
@@ -24,17 +25,18 @@ use uuid::Uuid;
 pub use self::{
     auth::{
         api_key::{ApiKey, HashedKey, KeyHash},
-        credentials::Denied,
+        credentials::{Denied, ended},
         peer::Peer,
         reach::Reach,
         scope::{OPERATORS, Scope, Scopes},
     },
     cache::OrgCache,
-    context::{ActorId, Binding, TenantCtx},
+    context::{ActorId, Binding, CredentialId, TenantCtx},
     db::{
         columns::Columns,
         inspect::Deployment,
-        keyset::{Order, Position},
+        keyset::{Order, Position, Timed},
+        literal::Literal,
         protection,
         sql::Sql,
         tx::{Tx, WriteTx},
@@ -78,6 +80,7 @@ struct Stores {
     redis: Redis,
     working_sets: working_sets::WorkingSets,
     fairness: Fairness,
+    held: held::Held,
     verifier: Verifier,
     /// The model that this process embeds with, if it embeds at all.
     model: std::sync::OnceLock<crate::embed::ModelInfo>,
@@ -100,6 +103,7 @@ impl Tenancy {
                 metrics.clone(),
             ),
             fairness: Default::default(),
+            held: Default::default(),
             verifier: Verifier::default(),
             model: Default::default(),
             secret_keys: settings.secret_keys,

@@ -14,6 +14,7 @@ use super::links::Link;
 use super::record::Record;
 use crate::agents::{self, Agent};
 use crate::audit;
+use crate::entity::hint::MEMORIES_OF_ACTORS;
 use crate::entity::hint::MEMORIES_OF_AGENT;
 use crate::error::{Code, Result};
 use crate::memory::read::hydrate;
@@ -70,11 +71,16 @@ impl Subject {
     }
 
     /// Ends a statement so that it reads the subject's next memories along an index.
-    pub(super) fn walk(&self, sql: &mut Sql, after: Option<Key>, limit: usize) {
+    pub(super) fn walk(&self, sql: &mut Sql, own: Option<&str>, after: Option<Key>, limit: usize) {
         self.narrow(sql);
-        if self.actor.is_none() {
-            sql.push(&format!(" AND {MEMORIES_OF_AGENT}"));
-        }
+        let indexes = match (&self.actor, own) {
+            (Some(_), _) => vec![MEMORIES_OF_ACTORS.into()],
+            (None, Some(own)) => vec![
+                format!("m.actor_id = {}", sql.param(own)),
+                "m.actor_id IS NULL".into(),
+            ],
+            (None, None) => vec![MEMORIES_OF_AGENT.into()],
+        };
         if let Some((agent, created_at, id)) = after {
             let rest = format!("{}, {}", sql.param(created_at), sql.param(id));
             // Beside an equality on the agent, a comparison that led with it would not seek.
@@ -87,10 +93,17 @@ impl Subject {
             };
             sql.push(&condition);
         }
-        let limit = sql.param(limit as i64);
-        sql.push(&format!(
-            " ORDER BY m.agent_id, m.created_at, m.id LIMIT {limit}"
-        ));
+        let (select, order) = (
+            sql.take_text(),
+            format!(
+                "ORDER BY agent_id, created_at, id LIMIT {}",
+                sql.param(limit as i64)
+            ),
+        );
+        sql.merge(
+            indexes.iter().map(|index| format!("{select} AND {index}")),
+            &order,
+        );
     }
 }
 
@@ -226,7 +239,7 @@ impl Exporter {
         let mut sql = self.snapshot.tx().sql(format!(
             "SELECT {COLUMNS} FROM memories m WHERE m.org_id = $1"
         ));
-        subject.walk(&mut sql, after, size);
+        subject.walk(&mut sql, self.caller.tenant.actor_id(), after, size);
         let rows: Vec<Row> = sql.all().await?;
         let last = rows
             .get(size - 1)

@@ -41,7 +41,7 @@ impl Exporter {
             .snapshot
             .tx()
             .sql("SELECT m.agent_id, m.created_at, m.id FROM memories m WHERE m.org_id = $1");
-        subject.walk(&mut sql, after, STRETCH);
+        subject.walk(&mut sql, self.caller.tenant.actor_id(), after, STRETCH);
         let stretch: Vec<Key> = sql.values().await?;
         let links = self.read_links(&stretch, last, size).await?;
         if !links.is_empty() {

@@ -130,7 +130,7 @@ async fn each_kind_of_damage_is_found_and_the_printed_statement_mends_it() {
             &["not forced on notes"],
         ),
         ("GRANT SELECT ON memories TO pg_monitor", &["SELECT ON memories TO pg_monitor is a way in"]),
-("GRANT EXECUTE ON FUNCTION work_of_all_orgs TO PUBLIC", &["work_of_all_orgs() TO PUBLIC is a way in"]),
+("GRANT EXECUTE ON FUNCTION due_work TO PUBLIC", &["due_work() TO PUBLIC is a way in"]),
 ("CREATE SCHEMA bi; CREATE VIEW bi.a AS SELECT content FROM memories; CREATE VIEW bi.b AS TABLE bi.a; GRANT SELECT ON bi.b TO pg_monitor", &["SELECT ON bi.b TO pg_monitor"]),
 (
             "REVOKE DELETE ON relationships FROM app_user",

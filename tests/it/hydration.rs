@@ -43,7 +43,7 @@ async fn a_page_of_100_costs_no_more_statements_than_a_page_of_2() {
         );
         costs.push(statements.get() - before);
     }
-    assert_eq!(costs, [6, 6]);
+    assert_eq!(costs, [7, 7]);
 }
 
 #[tokio::test]

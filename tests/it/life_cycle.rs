@@ -290,7 +290,11 @@ async fn an_expired_memory_vanishes_at_once_and_is_purged_later() {
             .await,
         rest
     );
-    assert_eq!(app.value("SELECT count(*) FROM memory_tallies").await, 1);
+    assert_eq!(
+        app.value("SELECT count(*) FROM memory_tallies WHERE owner <> '+'")
+            .await,
+        1
+    );
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod audit;
 mod commands;
 mod conflicts;
 mod conversation;
+mod costs;
 mod deployment;
 mod doctor;
 mod embedders;

@@ -67,6 +67,7 @@ async fn each_hint_opens_the_index_that_it_names() {
         "session_preload_libraries = auto_explain",
         "auto_explain.log_min_duration = 0",
         "auto_explain.log_level = notice",
+        "auto_explain.log_nested_statements = on",
     ] {
         first
             .sql(&format!(
@@ -111,6 +112,64 @@ async fn each_hint_opens_the_index_that_it_names() {
     );
 
     let ana = org.acting_for("ana");
+    for (list, text, index) in [
+        (
+            "{ conflicts { nodes { id } } }",
+            "FROM escalations",
+            "escalations_of_actor",
+        ),
+        (
+            "{ extractions { id } }",
+            "extractions",
+            "extractions_of_actor",
+        ),
+        (
+            "{ quarantinedMemories { nodes { id } } }",
+            "status = 'quarantined'",
+            "memories_quarantined_of_actor",
+        ),
+        (
+            r#"{ memories(filter: {tags: ["rare"]}) { totalCount } }"#,
+            "jsonb_array_elements(any_of)",
+            "memories_facets",
+        ),
+    ] {
+        ana.ask(list, json!({})).await;
+        plans.assert_uses(text, index);
+    }
+    org.ask(
+        r#"{ memories(filter: {observedBefore: "2001-01-01"}) { totalCount } }"#,
+        json!({}),
+    )
+    .await;
+    plans.assert_uses("FROM agents a, LATERAL", "memories_observed");
+    for (filter, index) in [
+        (json!({}), "time"),
+        (json!({"action": "a"}), "action"),
+        (json!({"keyId": id}), "key"),
+        (json!({"agentId": id}), "agent"),
+        (json!({"grantId": id}), "grant"),
+        (json!({"actorId": "a"}), "actor"),
+        (json!({"subjectId": id}), "subject"),
+    ] {
+        org.ask(
+            "query($filter: AuditFilter) { auditLog(filter: $filter) { nodes { id } } }",
+            json!({"filter": filter}),
+        )
+        .await;
+        plans.assert_uses("audit_entries", &format!("audit_entries_by_{index}"));
+    }
+    org.ask(
+        "{ stats { byTag { tag } byCategory { count } series(interval: DAY) { count } } }",
+        json!({}),
+    )
+    .await;
+    let plan = plans.take("GROUPING SETS");
+    assert!(
+        plan.matches("Query Text").count() == 1 && plan.matches("Hash Key: (CASE").count() == 3,
+        "{plan}"
+    );
+
     ana.remember(&agent, "likes Lisbon").await;
     ana.search(&agent, "Lisbon").await;
     let plan = plans.take("m.frequencies");
@@ -120,7 +179,7 @@ async fn each_hint_opens_the_index_that_it_names() {
     );
     for caller in [&ana, &org] {
         caller.search(&agent, "Lisbon").await;
-        plans.assert_uses("bit_xor(stamp)", "memory_tallies_partition");
+        plans.assert_uses("bit_xor(t.stamp)", "memory_tallies_partition");
         caller.remember(&agent, "went to Lisbon").await;
         caller.search(&agent, "Lisbon").await;
         plans.assert_uses("latest", "memory_events_partition");
@@ -128,7 +187,7 @@ async fn each_hint_opens_the_index_that_it_names() {
 
     crate::search::pad(&app, &org, &agent, 2_000).await;
     org.hot(&agent, 5).await;
-    plans.assert_uses("ORDER BY hot_rank", "memories_hot");
+    plans.assert_uses("ORDER BY hot_rank", "memories_hot_shared");
     // Each candidate is looked up by its id, whatever else the filter could be served by.
     crate::search::pad(&app, &org, &agent, crate::search::TOO_MANY).await;
     org.search(&agent, "Lisbon").await;
@@ -136,6 +195,8 @@ async fn each_hint_opens_the_index_that_it_names() {
 
     app.catch_up().await;
     plans.assert_uses("ORDER BY due_at", "memory_events_due");
+    app.catch_up().await;
+    plans.assert_uses("'expiry'", "memories_expired");
     org.forget(&id).await.data();
     app.catch_up().await;
     plans.assert_uses("INSERT INTO vector_moves", "memories_by_indexed");

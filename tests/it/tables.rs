@@ -38,12 +38,13 @@ async fn each_table_has_an_entity_that_reads_its_rows() {
     let (app, _) = upgraded().await;
     app.sql("INSERT INTO retention_changes SELECT org_id, id, now(), id FROM agents;
              INSERT INTO extractions (org_id, id, agent_id, turns) SELECT org_id, id, id, ARRAY[id] FROM agents").await;
+    app.index_everything().await;
     macro_rules! check_each {
         ($($module:ident)+) => { vec![$(check(&app, entity::$module::Entity).await),+] };
     }
     let mut tables = check_each!(
         org org_secret agent api_key sign_up
-        break_glass_request erasure memory memory_revision memory_term
+        break_glass_request erasure memory memory_revision memory_term memory_vector
         relationship escalation memory_vote idempotency_record memory_event
         memory_tally vector_move retention_change extraction reprocessing audit_entry audit_pseudonym
         audit_queue audit_seal audit_checkpoint embedding_model expected_protection secret_check

@@ -55,7 +55,11 @@ pub(in crate::access) async fn end(tx: &WriteTx, keys: Condition) -> Result<Vec<
 
 /// A page of keys, oldest first, ended ones included.
 pub async fn list(tx: &Tx, window: &Window<Uuid>) -> Result<Page<Key>> {
-    let select = tx.find(Entity).filter(no_wider(tx).await?);
+    let own = tx
+        .tenant()
+        .actor_id()
+        .map(|actor| Column::ActorId.eq(actor));
+    let select = tx.find(Entity).filter(no_wider(tx).await?.add_option(own));
     tx.page(select, Order::OLDEST_FIRST, window).await
 }
 

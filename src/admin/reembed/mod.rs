@@ -140,7 +140,6 @@ async fn begin_switch(admin: &mut PgConnection, target: &ModelInfo) -> anyhow::R
 async fn end_switch(admin: &mut PgConnection, target: Option<&ModelInfo>) -> anyhow::Result<()> {
     let mut steps = vec![LOCK.to_owned()];
     for table in TABLES.map(|table| table.name) {
-        // Changing the type in place keeps, and rebuilds, every index on the column.
         steps.extend(target.map(|ModelInfo { dimension, .. }| {
             format!(
                 "ALTER TABLE {table} ALTER embedding TYPE halfvec({dimension}) USING next_embedding,
@@ -151,6 +150,7 @@ async fn end_switch(admin: &mut PgConnection, target: Option<&ModelInfo>) -> any
         steps.push(format!("ALTER TABLE {table} DROP next_embedding"));
     }
     if target.is_some() {
+        steps.push("CALL rebuild_vector_index()".into());
         // The gateways give long texts their further passages again, once they are back.
         steps.push(format!(
             "CALL rescan_every_org({}); UPDATE reprocessing SET reindex = true",

@@ -2,8 +2,11 @@
 //! on each side of it to keep the promises that it does not make.
 
 mod close;
+mod liveness;
 mod operation;
 mod session;
+
+pub(super) use self::liveness::Liveness;
 
 use std::sync::Arc;
 

@@ -17,6 +17,7 @@ use crate::error::{Code, Result};
 use crate::graphql;
 use crate::http::operation::{Operation, Transport};
 use crate::http::reply::{Outcome, Reply};
+use crate::request::Caller;
 
 const MAX_OPERATIONS: usize = 32;
 
@@ -92,7 +93,13 @@ impl Task {
         }
         // Subscriptions have a limit of their own.
         drop(turn);
-        let wakeups = app.watchers.watch(tenant.org_id(), begun)?;
+        let wakeups = app.watchers.watch(
+            &Caller {
+                tenant: tenant.clone(),
+                services: app.services.clone(),
+            },
+            begun,
+        )?;
         let mut replies = pin!(app.executor.subscribe(prepared, wakeups));
         while let Some(reply) = replies.next().await
             && self.deliver(reply).await

@@ -3,6 +3,9 @@
 //! The library lets an operation replace another of its id, caps nothing, sends no `error` message,
 //! and cannot close a socket for a dead credential or a slow reader. All that is done here.
 
+use super::liveness::{CHECK_EVERY, State};
+use crate::{error::Error, tenant::ended};
+use chrono::Utc;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +35,7 @@ use crate::http::operation::with_query_as_text;
 use crate::tenant::TenantCtx;
 
 const INIT_TIMEOUT: Duration = Duration::from_secs(10);
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+
 /// Keeps proxies from taking a quiet socket for a dead one, and finds those that are dead.
 const PING_EVERY: Duration = Duration::from_secs(20);
 /// How long a reader that has stopped is given to come back and learn why it was cut off.
@@ -141,12 +144,17 @@ impl Session {
     /// Runs the hook for its checks alone.
     async fn confirm(&self, tenant: &TenantCtx) -> Result<()> {
         let checked = tenant.read().settings().await;
-        if let (Err(error), Some(key)) = (&checked, tenant.key_id())
-            && error.code.is_refusal()
-        {
-            self.app.refusals.record(tenant.org_id(), key, error).await;
+        match checked {
+            Err(error) if error.code.is_refusal() => Err(self.refused(tenant, error).await),
+            checked => checked.map(drop),
         }
-        checked.map(drop)
+    }
+
+    async fn refused(&self, tenant: &TenantCtx, error: Error) -> Error {
+        if let Some(key) = tenant.key_id() {
+            self.app.refusals.record(tenant.org_id(), key, &error).await;
+        }
+        error
     }
 
     /// Ends when the credential does. Every event passes the hook itself; this is for quiet sockets.
@@ -154,11 +162,25 @@ impl Session {
         let Ok(tenant) = timeout(INIT_TIMEOUT, self.tenant.wait()).await else {
             return Close::new(4408, "Connection initialisation timeout");
         };
+        let mut states = self.app.liveness.watch(tenant.credential_id());
+        // It may have changed between the sign-in and now.
+        states.mark_changed();
         loop {
-            sleep(CHECK_EVERY).await;
+            let left = tenant
+                .token_expiry()
+                .map(|end| (end - Utc::now()).to_std().unwrap_or_default());
+            let _ = timeout(left.unwrap_or(Duration::MAX), states.changed()).await;
+            let state = *states.borrow_and_update();
+            if state == State::Ended {
+                return self.refused(tenant, ended()).await.into();
+            }
             match self.confirm(tenant).await {
+                Ok(()) => {}
                 Err(error) if error.code.is_refusal() => return error.into(),
-                _ => {}
+                Err(_) => {
+                    sleep(CHECK_EVERY).await;
+                    states.mark_changed();
+                }
             }
         }
     }

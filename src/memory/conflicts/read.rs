@@ -94,7 +94,7 @@ impl Reviewer {
         let mut pager = Pager::new(window);
         while let Some(unread) = pager.unread() {
             let sql = self.snapshot.tx().sql(&select).bind(agent);
-            let rows: Vec<ConflictRow> = sql.window(Order::NEWEST_FIRST, unread).await?;
+            let rows: Vec<ConflictRow> = sql.own_window(Order::NEWEST_FIRST, unread).await?;
             let read: Vec<_> = rows.iter().map(|row| row.id).collect();
             pager.add(&read, show(&self.snapshot, &rows).await?);
         }

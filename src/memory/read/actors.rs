@@ -14,6 +14,7 @@ use crate::entity::memory::{self, Column};
 use crate::error::Result;
 use crate::memory::Reader;
 use crate::memory::row::READABLE;
+use crate::memory::{Agents, read::filter::Filter, stamps};
 use crate::page::{Counted, Numbered};
 use crate::page::{Page, Window};
 use crate::request::{LoaderKey, Snapshot};
@@ -76,21 +77,39 @@ struct CountOf(Uuid);
 impl LoaderKey for CountOf {
     type Value = i64;
 
-    /// The tallies still include what has expired and not yet been purged, so that is taken off.
     async fn fetch(snapshot: &Snapshot, keys: &[Self]) -> Result<HashMap<Self, i64>> {
-        let select = snapshot.tx().sql(
-            "SELECT agent_id, sum(active)::bigint FROM (
-                SELECT agent_id, active FROM memory_tallies WHERE org_id = $1 AND agent_id = ANY($2)
-                UNION ALL
-                SELECT agent_id, -1 FROM memories
-                WHERE org_id = $1 AND agent_id = ANY($2) AND expires_at <= now() AND status = 'active'
-            ) parts GROUP BY agent_id",
-        );
-        let agents = Vec::from_iter(keys.iter().map(|key| key.0));
-        let counts: Vec<(Uuid, i64)> = select.bind(agents).values().await?;
+        let counts = active_counts(
+            snapshot,
+            &Agents::Exactly(keys.iter().map(|key| key.0).collect()),
+        )
+        .await?;
         Ok(counts
             .into_iter()
             .map(|(id, count)| (Self(id), count))
             .collect())
     }
+}
+
+/// How many active memories the caller may see in each agent that has any.
+pub(super) async fn active_counts(
+    snapshot: &Snapshot,
+    agents: &Agents,
+) -> Result<HashMap<Uuid, i64>> {
+    let (tx, mut counts) = (snapshot.tx(), HashMap::new());
+    for one in stamps::visible(
+        snapshot,
+        agents,
+        &stamps::owners(tx.tenant().actor(), &Filter::default()),
+    )
+    .await?
+    .partitions
+    {
+        *counts.entry(one.partition.agent).or_default() += one.active;
+    }
+    // The tallies still include what has expired and not yet been purged.
+    let expired = tx.sql("SELECT agent_id, count(*) FROM memories WHERE org_id = $1 AND expires_at <= now() AND status = 'active' GROUP BY 1");
+    for (agent, expired) in expired.values::<(Uuid, i64)>().await? {
+        counts.entry(agent).and_modify(|count| *count -= expired);
+    }
+    Ok(counts)
 }

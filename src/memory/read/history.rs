@@ -30,7 +30,7 @@ pub(crate) fn memories_as_of(time: &str) -> String {
     let revised = Vec::from_iter(REVISED.iter().chain(INDEXED).map(then)).join(", ");
     let lasting = lasting();
     format!(
-        "(SELECT {lasting}, {revised}, r.revision IS NOT NULL AS is_past, coalesce(r.valid_from, c.updated_at) AS updated_at,
+        "(SELECT {lasting}, {revised}, r.revision IS NOT NULL AS is_past, c.revision AS latest_revision, coalesce(r.valid_from, c.updated_at) AS updated_at,
             CASE WHEN c.status = 'superseded' AND c.superseded_at > {time} THEN 'active' ELSE c.status END AS status,
             CASE WHEN c.superseded_at <= {time} THEN c.superseded_at END AS superseded_at
           FROM memories c LEFT JOIN LATERAL (

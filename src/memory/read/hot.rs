@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::{filter::Filter, hydrate::Filling};
 use crate::memory::stamps::{Agents, Scope};
+use crate::tenant::Owner;
 use crate::{
     entity::hint,
     error::Result,
@@ -35,19 +36,35 @@ async fn from_postgres(
     limit: usize,
 ) -> Result<Hottest> {
     let mut sql = tx.sql("");
-    let rows = match stamp.size {
-        ..=SORTED => stamps::rows_of(partition, &mut sql),
-        _ => format!(
-            "{} AND {}",
-            partition.conditions(&mut sql),
-            hint::MEMORIES_BY_HEAT
-        ),
+    let rows = match (stamp.size, &partition.owner) {
+        (..=SORTED, _) => vec![stamps::rows_of(partition, &mut sql)],
+        (_, owner) => {
+            let rows = format!(
+                "{} AND {}",
+                partition.conditions(&mut sql),
+                hint::MEMORIES_BY_HEAT
+            );
+            match owner {
+                Owner::Everyone => ["NULL", "NOT NULL"]
+                    .map(|kind| format!("{rows} AND m.actor_id IS {kind}"))
+                    .into(),
+                _ => vec![rows],
+            }
+        }
     };
-    let (clause, limit) = (filter.clause(&mut sql, None), sql.param(limit as i64));
-    sql.push(&format!(
-        "SELECT m.hot_rank, m.id {clause} AND {rows}
-         AND m.document_id IS NULL AND coalesce(m.role, 'user') IN ('user', 'assistant') ORDER BY hot_rank DESC, id DESC LIMIT {limit}"
-    ));
+    let (clause, order) = (
+        filter.clause(&mut sql, None),
+        format!(
+            "ORDER BY hot_rank DESC, id DESC LIMIT {}",
+            sql.param(limit as i64)
+        ),
+    );
+    let select = |rows| {
+        format!(
+            "SELECT m.hot_rank, m.id {clause} AND {rows} AND m.document_id IS NULL AND coalesce(m.role, 'user') IN ('user', 'assistant')"
+        )
+    };
+    sql.merge(rows.iter().map(select), &order);
     sql.values().await
 }
 

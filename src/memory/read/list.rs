@@ -1,55 +1,41 @@
 //! Pages of memories, newest first.
 
-use chrono::{DateTime, Datelike, Utc};
-use sea_orm::{DbErr, FromQueryResult, QueryResult};
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::filter::Filter;
-use crate::agents::{self, Agent};
-use crate::error::{Code, Result};
-use crate::memory::read::hydrate;
-use crate::memory::row::{COLUMNS, Row};
-use crate::memory::{Memory, Reader, ScreenedMemory};
-use crate::page::{Counted, Numbered};
-use crate::page::{Page, Pager, Window};
-use crate::tenant::{Columns, Order, Position};
+use super::{actors, filter::Filter, hydrate};
+use crate::{
+    agents::{self, Choice},
+    error::Result,
+    memory::{
+        Agents, Memory, Reader, ScreenedMemory,
+        row::{COLUMNS, Row},
+        stamps,
+    },
+    page::{Counted, Numbered, Page, Pager, Window},
+    tenant::{Order, OrgSettings, Stamp, Timed},
+};
 
-/// A memory's place in the order. The id settles ties, so a cursor visits each row once.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct ListPosition(
-    #[serde(with = "chrono::serde::ts_microseconds")] DateTime<Utc>,
-    Uuid,
-);
+const ORDER: Order = Order::Descending(&["created_at", "id"]);
+/// How many times a page's size is first read in order, and then taken from an index, before each goes further.
+const FIRST_DEPTH: usize = 10;
+const DEEPER: usize = 8;
 
-impl From<&Memory> for ListPosition {
+impl From<&Memory> for Timed {
     fn from(memory: &Memory) -> Self {
         Self(memory.created_at, memory.id)
     }
 }
 
-impl Position for ListPosition {
-    fn values(&self) -> Vec<sea_orm::Value> {
-        vec![self.0.into(), self.1.into()]
-    }
-}
-
-type AgentColumns = (String, DateTime<Utc>, Vec<Uuid>, Option<i32>, bool);
-
-struct Listed {
-    row: Row,
-    /// The page's agent, if it has only one.
-    agent: Option<AgentColumns>,
-}
-
-impl FromQueryResult for Listed {
-    fn from_query_result(row: &QueryResult, _: &str) -> Result<Self, DbErr> {
-        let mut columns = Columns::of(row)?;
-        Ok(Self {
-            row: Row::take(&mut columns)?,
-            agent: columns.take()?,
-        })
-    }
+/// A page that has passed the guard. The same rows, settings and question would give it again, until one of them expires.
+struct Held {
+    page: Page<ScreenedMemory>,
+    stamps: Vec<Stamp>,
+    settings: Arc<OrgSettings>,
+    soonest_expiry: Option<DateTime<Utc>>,
+    bytes: usize,
 }
 
 impl Reader {
@@ -58,72 +44,167 @@ impl Reader {
         &self,
         agent: Option<Uuid>,
         filter: &Filter,
-        window: &Window<ListPosition>,
+        window: &Window<Timed>,
     ) -> Result<Page<ScreenedMemory>> {
         filter.check()?;
-        let filter = &filter.as_stored(self.snapshot.tx()).await?;
-        if window
-            .after
-            .iter()
-            .chain(&window.before)
-            .any(|ListPosition(time, _)| time.year() < 1)
+        let (tenant, tx) = (&self.caller.tenant, self.snapshot.tx());
+        let Some(agent) = agent.or(tenant.agent_id()) else {
+            return Ok(self.read_page(None, filter, window).await?.0);
+        };
+        let scope = stamps::visible(
+            &self.snapshot,
+            &Agents::Exactly(vec![agent]),
+            &stamps::owners(tenant.actor(), filter),
+        )
+        .await?;
+        agents::reach(&self.snapshot, Some(agent)).await?;
+        let (stamps, settings) = (
+            Vec::from_iter(scope.partitions.iter().map(|one| one.stamp)),
+            tx.settings().await?,
+        );
+        let mut question = tx
+            .sql("")
+            .bind(agent)
+            .bind(tenant.actor_id())
+            .bind(filter.digest(tx));
+        let (bounds, ending) = question.keyset(ORDER, window);
+        question.push(&(bounds + &ending));
+        let question = question.digest();
+        if let Some(held) = tenant.held::<Held>(question)
+            && (&held.stamps, &held.settings) == (&stamps, &settings)
+            && held.soonest_expiry.is_none_or(|end| end > scope.now)
         {
-            return Err(Code::BadInput.error("after, before: not a cursor from this list"));
+            return self.snapshot.spend(held.bytes).map(|()| held.page.clone());
         }
-        let mut pager = Pager::new(window);
-        while let Some(unread) = pager.unread() {
-            let rows = self.read_rows(agent, filter, unread).await?;
-            let read: Vec<_> = rows
+        let (page, soonest_expiry) = self.read_page(Some(agent), filter, window).await?;
+        // Revisions have no stamp.
+        if filter.as_of.is_none() {
+            let bytes = page
+                .items
                 .iter()
-                .map(|row| ListPosition(row.created_at, row.id))
-                .collect();
-            let shown = hydrate::screen(&self.snapshot, rows).await?;
-            pager.add(&read, shown.into_iter().flatten());
+                .map(|memory| memory.text.size())
+                .sum::<usize>();
+            let room = bytes + 1024 * (page.items.len() + 1);
+            tenant.hold(
+                question,
+                Held {
+                    page: page.clone(),
+                    stamps,
+                    settings,
+                    soonest_expiry,
+                    bytes,
+                },
+                room,
+            );
         }
-        agents::reach(&self.snapshot, agent).await?;
-        Ok(pager.page())
+        Ok(page)
+    }
+
+    /// The page, and when the first of the rows that were read for it expires.
+    async fn read_page(
+        &self,
+        agent: Option<Uuid>,
+        filter: &Filter,
+        window: &Window<Timed>,
+    ) -> Result<(Page<ScreenedMemory>, Option<DateTime<Utc>>)> {
+        let filter = &filter.as_stored(self.snapshot.tx()).await?;
+        let (mut pager, mut expiries) = (Pager::new(window), Vec::new());
+        while let Some(unread) = pager.unread() {
+            let rows = self.find_rows(agent, filter, unread).await?;
+            let read = Vec::from_iter(rows.iter().map(|row| Timed(row.created_at, row.id)));
+            expiries.extend(rows.iter().filter_map(|row| row.expires_at));
+            pager.add(
+                &read,
+                hydrate::screen(&self.snapshot, rows)
+                    .await?
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        Ok((pager.page(), expiries.into_iter().min()))
+    }
+
+    /// Reading in order suits a filter that many memories pass, and an index one that few do. Nothing says
+    /// beforehand which this is, so the two take turns, going further each time.
+    async fn find_rows(
+        &self,
+        agent: Option<Uuid>,
+        filter: &Filter,
+        window: &Window<Timed>,
+    ) -> Result<Vec<Row>> {
+        let (tx, mut depth) = (self.snapshot.tx(), FIRST_DEPTH * window.limit());
+        let only = filter.only_agent(tx.tenant(), agent);
+        while filter.can_narrow(tx, only)
+            && let Some(end) = self.place_at(only, filter, window, depth).await?
+        {
+            let mut near = window.clone();
+            *(if near.backwards {
+                &mut near.after
+            } else {
+                &mut near.before
+            }) = Some(end);
+            let rows = self.read_rows(agent, filter, &near).await?;
+            if rows.len() == window.limit() {
+                return Ok(rows);
+            }
+            if let Some(narrowed) = filter.narrowed(tx, agent, depth).await? {
+                return self.read_rows(agent, &narrowed, window).await;
+            }
+            depth *= DEEPER;
+        }
+        self.read_rows(agent, filter, window).await
+    }
+
+    /// The place that lies this far into the window, among all the memories that the filter would be tried on.
+    async fn place_at(
+        &self,
+        agent: Option<Uuid>,
+        filter: &Filter,
+        window: &Window<Timed>,
+        depth: usize,
+    ) -> Result<Option<Timed>> {
+        let mut sql = self
+            .snapshot
+            .tx()
+            .sql("SELECT created_at, id FROM memories m WHERE m.org_id = $1");
+        let of_agent = agent
+            .map(|agent| format!(" AND m.agent_id = {}", sql.param(agent)))
+            .unwrap_or_default();
+        let ((bounds, ending), depth) = (
+            sql.keyset(
+                ORDER,
+                &Window {
+                    size: 0,
+                    ..window.clone()
+                },
+            ),
+            sql.param(depth as i64),
+        );
+        sql.push(&format!(
+            "{of_agent} AND {}{bounds} {ending} OFFSET {depth}",
+            filter.wide_index(&self.caller.tenant, agent)
+        ));
+        Ok(sql.value().await?.map(|(time, id)| Timed(time, id)))
     }
 
     async fn read_rows(
         &self,
         agent: Option<Uuid>,
         filter: &Filter,
-        window: &Window<ListPosition>,
+        window: &Window<Timed>,
     ) -> Result<Vec<Row>> {
         let mut sql = self.snapshot.tx().sql("");
-        let branches = filter.branches(&mut sql, &self.caller.tenant, agent);
-        let (bounds, order) = sql.keyset(Order::Descending(&["created_at", "id"]), window);
-        // One agent's page brings that agent along, which saves a round trip.
-        let columns = format!(
-            "{COLUMNS}, (SELECT (name, created_at, reads, retention_days, extract_facts) FROM agents WHERE org_id = $1 AND id = {}) AS agent",
-            sql.param(agent)
+        let (branches, (bounds, ending)) = (
+            filter.branches(&mut sql, &self.caller.tenant, agent),
+            sql.keyset(ORDER, window),
         );
-        let selects: Vec<_> = branches
-            .iter()
-            .map(|branch| format!("(SELECT {columns} {branch}{bounds} {order})"))
-            .collect();
-        sql.push(&selects.join(" UNION ALL "));
-        if selects.len() > 1 {
-            sql.push(&order);
-        }
-        let rows: Vec<Listed> = sql.all().await?;
-        if let Some(Listed {
-            row,
-            agent: Some((name, created_at, reads, retention_days, extract_facts)),
-        }) = rows.first()
-        {
-            let agent = Agent {
-                org_id: self.caller.tenant.org_id(),
-                id: row.agent_id,
-                name: name.clone(),
-                created_at: *created_at,
-                reads: reads.clone(),
-                retention_days: *retention_days,
-                extract_facts: *extract_facts,
-            };
-            agents::feed(&self.snapshot, agent).await;
-        }
-        Ok(rows.into_iter().map(|listed| listed.row).collect())
+        sql.merge(
+            branches
+                .iter()
+                .map(|branch| format!("SELECT {COLUMNS} {branch}{bounds}")),
+            &ending,
+        );
+        sql.all().await
     }
 
     /// As [`Self::list`], by page number. A row that the guard withholds leaves its page short.
@@ -133,29 +214,25 @@ impl Reader {
         page: Numbered,
     ) -> Result<Counted<ScreenedMemory>> {
         filter.check()?;
-        let (mut sql, order) = (
-            self.snapshot.tx().sql(""),
-            "ORDER BY created_at DESC, id DESC",
-        );
-        let branches = filter.as_stored(self.snapshot.tx()).await?.branches(
-            &mut sql,
-            &self.caller.tenant,
-            None,
-        );
-        let (end, skip, size) = (
+        let (tx, order) = (self.snapshot.tx(), "ORDER BY created_at DESC, id DESC");
+        let mut sql = tx.sql("SELECT * FROM (");
+        let branches = filter
+            .as_stored(tx)
+            .await?
+            .for_all_matches(tx, None)
+            .await?
+            .branches(&mut sql, &self.caller.tenant, None);
+        let (end, skip) = (
             sql.param((page.skip + page.size) as i64),
             sql.param(page.skip as i64),
-            sql.param(page.size as i64),
         );
-        let selects = Vec::from_iter(
+        sql.merge(
             branches
                 .iter()
-                .map(|branch| format!("(SELECT {COLUMNS} {branch} {order} LIMIT {end})")),
+                .map(|branch| format!("SELECT {COLUMNS} {branch}")),
+            &format!("{order} LIMIT {end}"),
         );
-        sql.push(&format!(
-            "SELECT * FROM ({}) m {order} OFFSET {skip} LIMIT {size}",
-            selects.join(" UNION ALL ")
-        ));
+        sql.push(&format!(") m {order} OFFSET {skip}"));
         let rows: Vec<Row> = sql.all().await?;
         let total = match page.total(rows.len()) {
             Some(total) => total,
@@ -171,19 +248,37 @@ impl Reader {
 
     /// How many memories the list has in all.
     pub async fn count(&self, agent: Option<Uuid>, filter: &Filter) -> Result<i64> {
-        let filter = &filter.as_stored(self.snapshot.tx()).await?;
-        if let (Some(agent), true) = (agent, *filter == Filter::default()) {
-            return self.memory_count(agent).await;
+        let tx = self.snapshot.tx();
+        match (
+            agent.or(self.caller.tenant.agent_id()),
+            *filter == Filter::default(),
+        ) {
+            (Some(agent), true) => self.memory_count(agent).await,
+            (None, true) => Ok(actors::active_counts(
+                &self.snapshot,
+                &Agents::From(Choice::Unsaid),
+            )
+            .await?
+            .values()
+            .sum()),
+            (_, false) => {
+                let mut sql = tx.sql("SELECT ");
+                let branches = filter
+                    .as_stored(tx)
+                    .await?
+                    .for_all_matches(tx, agent)
+                    .await?
+                    .branches(&mut sql, &self.caller.tenant, agent);
+                sql.push(
+                    &Vec::from_iter(
+                        branches
+                            .iter()
+                            .map(|branch| format!("(SELECT count(*) {branch})")),
+                    )
+                    .join(" + "),
+                );
+                Ok(sql.value().await?.unwrap_or_default())
+            }
         }
-        let mut sql = self.snapshot.tx().sql("SELECT ");
-        let branches = filter.branches(&mut sql, &self.caller.tenant, agent);
-        sql.push(
-            &branches
-                .iter()
-                .map(|branch| format!("(SELECT count(*) {branch})"))
-                .collect::<Vec<_>>()
-                .join(" + "),
-        );
-        Ok(sql.value().await?.unwrap_or_default())
     }
 }

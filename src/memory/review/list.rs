@@ -85,6 +85,9 @@ async fn read_page(tx: &Tx, agent: Option<Uuid>, window: &Window<Uuid>) -> Resul
     let held = held.apply_if(agent, |held, id| {
         held.filter(memory::Column::AgentId.eq(id))
     });
-    tx.page(Row::select(held), Order::OLDEST_FIRST, window)
-        .await
+    Ok(window.page(
+        tx.continuing(Row::select(held))
+            .own_window(Order::OLDEST_FIRST, window)
+            .await?,
+    ))
 }

@@ -10,8 +10,9 @@ use uuid::Uuid;
 
 use super::{
     held,
-    load::{self, by_id},
+    load::{self},
 };
+use crate::memory::row::by_id;
 use crate::{
     entity::hint::{MEMORIES_BY_INDEXED, PER_ROW},
     error::Result,

@@ -6,10 +6,11 @@ use pgvector::HalfVector;
 use sea_orm::{DbErr, QueryResult};
 use uuid::Uuid;
 
+use crate::memory::row::by_id;
 use crate::tenant::Owner;
 use crate::{
     blocking::offload_if_large,
-    entity::hint::{EVENTS_OF_PARTITION, PER_ROW},
+    entity::hint::EVENTS_OF_PARTITION,
     error::Result,
     memory::{prints, read::history, stamps},
     rank::{Facts, Loaded, Outline},
@@ -100,11 +101,6 @@ pub(super) async fn tokens(tx: &Tx, partition: &Partition) -> Result<Vec<(Uuid, 
         "SELECT m.id, m.cache_token FROM memories m WHERE {rows} AND {STAMPED}"
     ));
     sql.values().await
-}
-
-/// The memory `m` whose id is `id`, looked up by that alone.
-pub(super) fn by_id(source: &str, id: &str) -> String {
-    format!("LATERAL (SELECT * FROM {source} m WHERE m.org_id = $1 AND m.id = {id} {PER_ROW}) m")
 }
 
 /// Those of these memories that are in the partition.

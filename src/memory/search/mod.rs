@@ -147,14 +147,14 @@ impl Reader {
         let embedding = self.query_vector(&mut search);
         let vector = self.snapshot.before_connecting(embedding).await?;
         let tx = self.snapshot.tx();
-        let filter = &search.filter.as_stored(tx).await?;
         let meant = Meant {
-            filter,
+            filter: &search.filter,
             actor: None,
             all_actors: search.all_actors,
             ways: "filter.actorId, filter.shared: true",
         };
         let scope = stamps::scope(&self.snapshot, &search.agents, &meant).await?;
+        let filter = &search.filter.as_stored(tx).await?;
         let unmatchable =
             privacy::unmatchable(tx, search.query.as_deref().unwrap_or_default()).await?;
         let hits = self.hits(&scope, &search, filter, vector).await?;

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashSet;
 use uuid::Uuid;
 
-use super::load::by_id;
+use crate::memory::row::by_id;
 use crate::{
     error::Result,
     memory::{
@@ -29,12 +29,7 @@ pub(super) async fn shortlist(
     size: usize,
 ) -> Result<Shortlist> {
     let mut shortlist = Shortlist::for_page_of(size);
-    let digest = filter.is_selective().then(|| {
-        let mut sql = tx.sql("");
-        let clause = filter.clause(&mut sql, None);
-        sql.push(&clause);
-        sql.digest()
-    });
+    let digest = filter.is_selective().then(|| filter.digest(tx));
     digest.inspect(|digest| scan.drop_failing(*digest));
     let (mut seen, mut asked) = (0, 0);
     while shortlist.room() > 0 && scan.remaining() > 0 {

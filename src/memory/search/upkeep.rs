@@ -31,6 +31,7 @@ pub async fn keep_checking(tenancy: &Tenancy, metrics: &Metrics) {
 
 /// Brings every set up to date, and drops each that it cannot.
 pub async fn check_working_sets(tenancy: &Tenancy, metrics: &Metrics) {
+    tenancy.drop_held_answers();
     let end = Instant::now() + ROUND;
     let one_org = async |org| {
         let tenant = tenancy.system(org);

@@ -119,6 +119,9 @@ impl Deleter {
         let tx = tenant.read();
         require_agent(&tx, wanted.agent).await?;
         wanted.filter = wanted.filter.as_stored(&tx).await?;
+        if wanted.ids.is_none() {
+            wanted.filter = wanted.filter.for_all_matches(&tx, wanted.agent).await?;
+        }
         let found: Vec<Uuid> = wanted.select(&tx, wanted.ids.as_deref()).values().await?;
         drop(tx);
         if wanted.is_dry_run {

@@ -48,7 +48,8 @@ pub(crate) trait Write {
     /// Whether a text that the embedder refuses fails the write. Otherwise it is found by its words alone.
     const MAY_BE_REFUSED: bool = true;
 
-    /// Whether it is small and brings its vectors, so that it may well have nothing to wait for.
+    /// Whether it is small and brings its vectors, so that it may well have nothing to wait for. If so it
+    /// reads under its [`Self::locks`], which must leave nothing to confirm.
     fn looks_quick(&self) -> bool {
         false
     }
@@ -70,6 +71,11 @@ pub(crate) trait Write {
 
     /// The agents and actors that it could bring back from an erasure.
     fn owners(&self) -> Vec<(Uuid, Option<&str>)> {
+        Vec::new()
+    }
+
+    /// Advisory locks, which are held from before [`Self::confirm`] until the commit.
+    fn locks(&self) -> Vec<i64> {
         Vec::new()
     }
 
@@ -95,7 +101,10 @@ pub(crate) async fn run<W: Write>(caller: &Caller, write: &W) -> Result<W::Outpu
     for _ in 0..ATTEMPTS {
         let mut kept = write.looks_quick().then(|| caller.tenant.write());
         let (settings, mut plan) = match &kept {
-            Some(tx) => look(write, tx).await?,
+            Some(tx) => {
+                fence.check(tx, write.owners(), write.locks()).await?;
+                look(write, tx).await?
+            }
             None => look(write, &caller.tenant.read()).await?,
         };
         kept.take_if(|_| settings.pii_policy.second_tier);
@@ -106,11 +115,19 @@ pub(crate) async fn run<W: Write>(caller: &Caller, write: &W) -> Result<W::Outpu
             write.embedder_failed(&mut plan, error)?;
         }
 
-        let tx = kept.unwrap_or_else(|| caller.tenant.write());
-        fence.check(&tx, write.owners()).await?;
-        if tx.settings().await? != settings || !write.confirm(&mut plan, &tx, &mut entries).await? {
-            continue;
-        }
+        let tx = match kept {
+            Some(tx) => tx,
+            None => {
+                let tx = caller.tenant.write();
+                fence.check(&tx, write.owners(), write.locks()).await?;
+                if tx.settings().await? != settings
+                    || !write.confirm(&mut plan, &tx, &mut entries).await?
+                {
+                    continue;
+                }
+                tx
+            }
+        };
         let claims = entries.iter().filter_map(Entry::as_claim).collect();
         let disagreements = conflicts::find(&tx, claims).await?;
         let saved = store::save(&tx, &entries).await?;

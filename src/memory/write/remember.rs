@@ -220,7 +220,8 @@ impl<S: Sequel> Write for Remember<'_, S> {
     type Output = Vec<Remembered>;
 
     fn looks_quick(&self) -> bool {
-        matches!(&self.drafts[..], [one] if one.given_vector.is_some() && one.input.fields.text().size() < SMALL)
+        self.replaces.is_none()
+            && matches!(&self.drafts[..], [one] if one.given_vector.is_some() && one.input.fields.text().size() < SMALL)
     }
 
     async fn read(&self, tx: &Tx) -> Result<Plan> {
@@ -273,6 +274,10 @@ impl<S: Sequel> Write for Remember<'_, S> {
         Ok(entries)
     }
 
+    fn locks(&self) -> Vec<i64> {
+        repeats::locks(&self.drafts)
+    }
+
     fn owners(&self) -> Vec<(Uuid, Option<&str>)> {
         self.drafts
             .iter()
@@ -286,7 +291,6 @@ impl<S: Sequel> Write for Remember<'_, S> {
         tx: &WriteTx,
         entries: &mut Vec<Entry>,
     ) -> Result<bool> {
-        repeats::lock(tx, &self.drafts).await?;
         plan.outcomes = repeats::resolve(tx, &self.drafts).await?;
         if let (Some(old), &[Outcome::Repeat(new)]) = (self.replaces, &plan.outcomes[..]) {
             // The replacement must still stand, or two memories could supersede each other.

@@ -48,9 +48,9 @@ impl Outcome {
     }
 }
 
-/// Makes writers of the same text or key take turns until they commit. A fixed order rules out
+/// These make writers of the same text or key take turns until they commit. A fixed order rules out
 /// deadlock, and the fingerprints are keyed, so one org cannot aim at another's locks.
-pub(super) async fn lock(tx: &WriteTx, drafts: &[Draft]) -> Result<()> {
+pub(super) fn locks(drafts: &[Draft]) -> Vec<i64> {
     let fingerprints = drafts.iter().flat_map(|draft| {
         draft
             .fingerprints
@@ -64,8 +64,7 @@ pub(super) async fn lock(tx: &WriteTx, drafts: &[Draft]) -> Result<()> {
         .collect();
     locks.sort_unstable();
     locks.dedup();
-    tx.sql("SELECT count(pg_advisory_xact_lock(uuid_hash_extended($1, 0) # print)) FROM unnest($2) print").bind(locks).execute().await?;
-    Ok(())
+    locks
 }
 
 /// The outcome of each draft, if it were written now.

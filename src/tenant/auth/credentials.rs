@@ -76,7 +76,7 @@ fn invalid() -> Error {
     Code::Unauthenticated.error("the API key is not valid")
 }
 
-pub(in crate::tenant) fn ended() -> Error {
+pub fn ended() -> Error {
     Code::Unauthenticated.error("this credential has been revoked or has expired")
 }
 
@@ -114,6 +114,7 @@ impl Tenancy {
         known.credential.admit(peer).map_err(denied)?;
         Ok(TenantCtx {
             is_narrowed: false,
+            stands_for_others: false,
             key: Some(key.id),
             scopes: known.scopes,
             binding: known.binding.clone(),

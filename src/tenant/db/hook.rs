@@ -1,9 +1,6 @@
 //! The hook: begins a transaction, drops to `app_user` and sets what the policies read.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use sqlx::{AssertSqlSafe, Row, postgres::PgRow};
 use tokio::time::timeout;
@@ -20,7 +17,7 @@ use crate::{
 const REQUEST_STATEMENT_TIMEOUT: Duration = Duration::from_secs(15);
 const SYSTEM_STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long Postgres may stay silent when it has nothing to work on.
-const SILENCE: Duration = Duration::from_secs(3);
+pub(super) const SILENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::tenant) enum Mode {
@@ -38,21 +35,22 @@ pub(in crate::tenant) struct Lease {
 }
 
 impl Lease {
-    /// Runs the hook, in one round trip.
+    /// Runs the hook, in one round trip. `opening` is a statement that goes along, and its rows come last.
     pub(in crate::tenant) async fn begin(
         tenant: &TenantCtx,
         mode: Mode,
         slot: Slot,
-    ) -> Result<(Self, Arc<OrgSettings>)> {
+        opening: Option<&str>,
+    ) -> Result<(Self, Arc<OrgSettings>, Vec<PgRow>)> {
         let limit = if tenant.key.is_some() {
             REQUEST_STATEMENT_TIMEOUT
         } else {
             SYSTEM_STATEMENT_TIMEOUT
         };
         let patience = limit + SILENCE;
-        let hook = hook(tenant, mode, limit);
+        let hook = hook(tenant, mode, limit) + "; " + opening.unwrap_or_default();
         // Only a writer can have a reason to wait here: the org's lock.
-        let (pooled, reply) = first_exchange(
+        let (pooled, mut reply) = first_exchange(
             &slot,
             &hook,
             if mode == Mode::Read {
@@ -82,17 +80,14 @@ impl Lease {
                 return Err(ended());
             }
         };
-        let outlived_its_actor = tenant.credential.pseudonym.is_some() && reply.len() < 2;
-        if tenant.credential.has_expired() || outlived_its_actor {
+        // The row of a token's actor is the only one that has no columns.
+        let has_actor = reply.get(1).is_some_and(Row::is_empty);
+        if tenant.credential.pseudonym.is_some() && !has_actor {
             return Err(ended());
         }
-        if tenant.key.is_some() {
-            settings.admit(tenant)?;
-            tenant.stores.fairness.learn(tenant.org, &settings.rates);
-            tenant.note_use();
-        }
-        tenant.confirmed.store(true, Ordering::Relaxed);
-        Ok((lease, Arc::new(settings)))
+        tenant.admit(&settings)?;
+        reply.drain(..1 + usize::from(has_actor));
+        Ok((lease, Arc::new(settings), reply))
     }
 
     /// Runs one statement. A reader survives its failure; a writer's transaction ends with it.
@@ -150,7 +145,10 @@ impl Drop for Lease {
         if let (Some((pooled, slot)), Ok(runtime)) =
             (self.held.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn(finish(pooled, slot, "ROLLBACK", SILENCE));
+            match self.mode {
+                Mode::Read => slot.give_back_open(pooled, &runtime),
+                _ => drop(runtime.spawn(finish(pooled, slot, "ROLLBACK", SILENCE))),
+            }
         }
     }
 }
@@ -170,27 +168,22 @@ fn hook(tenant: &TenantCtx, mode: Mode, statement_timeout: Duration) -> String {
     let actor = tenant
         .actor_id()
         .map_or("NULL".into(), |actor| format!("'{}'", hex::encode(actor)));
-    let model = model_check(&tenant.stores, mode != Mode::Read);
+    let model = model(&tenant.stores);
     let millis = statement_timeout.as_millis();
     let actor_check = tenant.credential.pseudonym.map_or_else(String::new, |pseudonym| {
         format!("; SELECT FROM audit_pseudonyms WHERE org_id = '{org}' AND pseudonym = '{pseudonym}'")
     });
     format!(
         "BEGIN ISOLATION LEVEL {begin}; SET LOCAL ROLE app_user; \
-         SELECT enter_tenant('{org}', {key}, '{agent}', {actor}, {millis}, '{lock}') FROM {model}{actor_check}{then}"
+         SELECT enter_tenant('{org}', {key}, '{agent}', {actor}, {millis}, '{lock}', {model}){actor_check}{then}"
     )
 }
 
-/// A call that fails if this process's embedding model is no longer the database's.
-pub(in crate::tenant) fn model_check(stores: &crate::tenant::Stores, writes: bool) -> String {
-    match stores.model.get() {
-        Some(model) => format!(
-            "require_model('{}', {}, {writes})",
-            hex::encode(&model.name),
-            model.dimension
-        ),
-        None => "require_model(NULL, NULL, false)".into(),
-    }
+/// This process's embedding model, as two arguments for Postgres to compare with its own.
+pub(in crate::tenant) fn model(stores: &crate::tenant::Stores) -> String {
+    stores.model.get().map_or("NULL, NULL".into(), |model| {
+        format!("'{}', {}", hex::encode(&model.name), model.dimension)
+    })
 }
 
 /// Sends a transaction's first message, on a new connection if the idle one turns out to be dead.
@@ -201,7 +194,12 @@ pub(in crate::tenant) async fn first_exchange(
     patience: Duration,
 ) -> Result<(Pooled, Vec<PgRow>)> {
     if let Some(mut pooled) = slot.reuse() {
-        match exchange(&mut pooled, sql, patience).await {
+        let ending = if std::mem::take(&mut pooled.is_open) {
+            "ROLLBACK; "
+        } else {
+            ""
+        };
+        match exchange(&mut pooled, &format!("{ending}{sql}"), patience).await {
             Ok(rows) => return Ok((pooled, rows)),
             Err(error) if is_fatal(&error) => slot.discard_idle(),
             Err(error) => return Err(classify(&error)),
@@ -214,7 +212,11 @@ pub(in crate::tenant) async fn first_exchange(
     Ok((pooled, rows))
 }
 
-async fn exchange(pooled: &mut Pooled, sql: &str, patience: Duration) -> sqlx::Result<Vec<PgRow>> {
+pub(super) async fn exchange(
+    pooled: &mut Pooled,
+    sql: &str,
+    patience: Duration,
+) -> sqlx::Result<Vec<PgRow>> {
     timeout(
         patience,
         sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut pooled.connection),
@@ -223,7 +225,7 @@ async fn exchange(pooled: &mut Pooled, sql: &str, patience: Duration) -> sqlx::R
     .unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())))
 }
 
-async fn finish(
+pub(super) async fn finish(
     mut pooled: Pooled,
     slot: Slot,
     ending: &'static str,

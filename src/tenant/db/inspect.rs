@@ -1,12 +1,15 @@
 //! The few fixed questions that are asked outside any org. None of them can return tenant data.
 
+use chrono::{DateTime, Utc};
+use sqlx::FromRow;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use sqlx::{Connection, Row, postgres::PgRow};
+use sqlx::{Connection, postgres::PgRow};
 use uuid::Uuid;
 
 use super::hook::first_exchange;
+use crate::tenant::CredentialId;
 use crate::tenant::{protection::Flaw, secret_check};
 use crate::{
     embed::ModelInfo,
@@ -112,16 +115,71 @@ impl Tenancy {
 
     /// Whether Postgres answers, is the primary, and still records this process's model.
     pub async fn ping(&self) -> Result<()> {
-        let question = format!("SELECT FROM {}", super::hook::model_check(&self.0, false));
+        let question = format!(
+            "SELECT require_model({}, false)",
+            super::hook::model(&self.0)
+        );
         self.ask(&question).await.map(drop)
     }
 
     /// Each org that has background work waiting, with the name of the job.
     pub async fn due_work(&self) -> Result<Vec<(Uuid, String)>> {
-        let rows = self.ask("SELECT org_id, job FROM due_work()").await?;
-        let read = |row: &PgRow| Ok((row.try_get(0)?, row.try_get(1)?));
-        rows.iter()
-            .map(read)
+        self.ask_for("SELECT org_id, job FROM due_work()").await
+    }
+
+    /// The present snapshot, with its horizon and time, and the orgs that have events which `seen` did not see.
+    pub async fn orgs_with_events(
+        &self,
+        seen: Option<&str>,
+    ) -> Result<((String, i64, DateTime<Utc>), Vec<Uuid>)> {
+        let seen = seen.map_or("s".into(), |seen| {
+            format!(
+                "convert_from('\\x{}', 'UTF8')::pg_snapshot",
+                hex::encode(seen)
+            )
+        });
+        let question = format!(
+            "SELECT s::text, pg_snapshot_xmax(s)::text::bigint, now(), orgs_with_events({seen}) FROM pg_current_snapshot() s"
+        );
+        let (snapshot, horizon, taken, orgs) = self
+            .ask_for(&question)
+            .await?
+            .pop()
+            .ok_or_else(|| Error::internal("Postgres gave no snapshot"))?;
+        Ok(((snapshot, horizon, taken), orgs))
+    }
+
+    /// For each credential, `None` if it has ended, and otherwise a number that changes with its org's settings.
+    pub async fn credential_states(
+        &self,
+        credentials: &[CredentialId],
+    ) -> Result<Vec<Option<i64>>> {
+        let list = |part: fn(&CredentialId) -> Option<Uuid>| {
+            Vec::from_iter(
+                credentials
+                    .iter()
+                    .map(|id| part(id).map_or("NULL".into(), |part| part.simple().to_string())),
+            )
+            .join(",")
+        };
+        let (orgs, keys, pseudonyms) = (
+            list(|id| Some(id.org)),
+            list(|id| id.key),
+            list(|id| id.pseudonym),
+        );
+        let states = self
+            .ask_for(&format!(
+                "SELECT credential_states('{{{orgs}}}', '{{{keys}}}', '{{{pseudonyms}}}')"
+            ))
+            .await?;
+        Ok(states.into_iter().map(|(state,)| state).collect())
+    }
+
+    async fn ask_for<T: for<'r> FromRow<'r, PgRow>>(&self, question: &str) -> Result<Vec<T>> {
+        self.ask(question)
+            .await?
+            .iter()
+            .map(T::from_row)
             .collect::<sqlx::Result<_>>()
             .map_err(Error::internal)
     }

@@ -1,7 +1,9 @@
 //! Keyset paging in SQL. Every list is read through this.
 
+use chrono::{DateTime, Datelike, Utc, serde::ts_microseconds};
 use sea_orm::QuerySelect;
 use sea_orm::{DbBackend, EntityTrait, FromQueryResult, QueryTrait, Select, Value};
+use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
 
 use crate::error::Result;
@@ -30,6 +32,29 @@ pub trait Position {
 impl Position for Uuid {
     fn values(&self) -> Vec<Value> {
         vec![(*self).into()]
+    }
+}
+
+/// A place in an order by time. The id settles ties, so a cursor visits each row once.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Timed(
+    #[serde(
+        serialize_with = "ts_microseconds::serialize",
+        deserialize_with = "storable"
+    )]
+    pub DateTime<Utc>,
+    pub Uuid,
+);
+
+fn storable<'de, D: Deserializer<'de>>(micros: D) -> Result<DateTime<Utc>, D::Error> {
+    Some(ts_microseconds::deserialize(micros)?)
+        .filter(|time| time.year() >= 1)
+        .ok_or_else(|| serde::de::Error::custom("too early"))
+}
+
+impl Position for Timed {
+    fn values(&self) -> Vec<Value> {
+        vec![self.0.into(), self.1.into()]
     }
 }
 
@@ -85,6 +110,38 @@ impl Sql<'_> {
     ) -> Result<Vec<T>> {
         let (bounds, ending) = self.keyset(order, window);
         self.push(&format!("{bounds} {ending}"));
+        self.all().await
+    }
+}
+
+impl Sql<'_> {
+    /// As [`Self::window`], for a table with an index on its org, actor and id. A caller who is bound to an
+    /// actor reads its own rows and the shared ones from there, and walks past no other's.
+    pub async fn own_window<T: FromQueryResult>(
+        mut self,
+        order: Order,
+        window: &Window<Uuid>,
+    ) -> Result<Vec<T>> {
+        let Some(actor) = self.tx().tenant().actor_id() else {
+            return self.window(order, window).await;
+        };
+        let (select, actor, (bounds, ending)) = (
+            self.take_text(),
+            self.param(actor),
+            self.keyset(order, window),
+        );
+        // No other index has this order. With `=` for the actor, the primary key would.
+        let direction = if ending.contains("DESC") {
+            "DESC"
+        } else {
+            "ASC"
+        };
+        let by_actor = ending.replace("ORDER BY", &format!("ORDER BY actor_id {direction},"));
+        let (own, shared) = (
+            format!("actor_id BETWEEN {actor} AND {actor}"),
+            "actor_id IS NULL",
+        );
+        self.push(&format!("({select}{bounds} AND {own} {by_actor}) UNION ALL ({select}{bounds} AND {shared} {by_actor}) {ending}"));
         self.all().await
     }
 }

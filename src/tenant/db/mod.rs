@@ -6,6 +6,7 @@ mod finders;
 pub(super) mod hook;
 pub(super) mod inspect;
 pub(super) mod keyset;
+pub(super) mod literal;
 pub(super) mod pool;
 pub mod protection;
 pub(super) mod sql;

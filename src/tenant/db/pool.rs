@@ -1,8 +1,10 @@
 //! The Postgres connections, shared fairly among orgs.
 //!
 //! sqlx's own pool pings on every release, cannot tell orgs apart, and keeps retrying a server that
-//! is down. Here a connection comes back only after its transaction is known to have ended.
+//! is down. Here a connection comes back once its transaction is known to have ended, or with a
+//! read that is over, which the next message on it ends before anything else.
 
+use super::hook::{SILENCE, exchange, finish};
 use std::{
     sync::{
         Arc,
@@ -10,6 +12,7 @@ use std::{
     },
     time::{Duration, Instant},
 };
+use tokio::runtime::Handle;
 
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -33,6 +36,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Cached plans live as long as their connection, and a young database's plans age quickly.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
+/// How long a finished read may wait for another transaction to end it, which saves a round trip.
+const LEFT_OPEN: Duration = Duration::from_millis(5);
+
 pub(in crate::tenant) struct Pool {
     options: PgConnectOptions,
     slots: Arc<Semaphore>,
@@ -43,12 +49,16 @@ pub(in crate::tenant) struct Pool {
     is_silent: AtomicBool,
     /// Whether a task is waiting for the silence to end.
     is_watched: AtomicBool,
+    /// Whether a task is about to end the reads that are open on idle connections.
+    is_tidying: AtomicBool,
 }
 
-/// A connection with no transaction, role or setting left on it.
+/// A connection that no request is using.
 pub(in crate::tenant) struct Pooled {
     pub(in crate::tenant) connection: PgConnection,
     opened: Instant,
+    /// It is still in a read-only transaction. If not, it has no transaction, role or setting.
+    pub(super) is_open: bool,
 }
 
 /// The right to hold one connection.
@@ -68,6 +78,7 @@ impl Pool {
             idle: Mutex::default(),
             is_silent: AtomicBool::new(false),
             is_watched: AtomicBool::new(false),
+            is_tidying: AtomicBool::new(false),
         })
     }
 
@@ -117,6 +128,38 @@ impl Pool {
         });
     }
 
+    /// Ends the open reads on idle connections.
+    async fn tidy(self: Arc<Self>) {
+        tokio::time::sleep(LEFT_OPEN).await;
+        self.is_tidying.store(false, SeqCst);
+        let open = || {
+            let mut idle = self.idle.lock();
+            let at = idle.iter().position(|pooled| pooled.is_open)?;
+            Some(idle.remove(at))
+        };
+        let count = self
+            .idle
+            .lock()
+            .iter()
+            .filter(|pooled| pooled.is_open)
+            .count();
+        for _ in 0..count {
+            // With no place to be had, every idle connection is about to be used.
+            let Ok(place) = self.slots.clone().try_acquire_owned() else {
+                return;
+            };
+            let Some(mut pooled) = open() else { return };
+            let pool = self.clone();
+            tokio::spawn(async move {
+                if exchange(&mut pooled, "ROLLBACK", SILENCE).await.is_ok() {
+                    pooled.is_open = false;
+                    pool.idle.lock().insert(0, pooled);
+                }
+                drop(place);
+            });
+        }
+    }
+
     pub(in crate::tenant) async fn close(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
         for pooled in idle {
@@ -140,6 +183,7 @@ impl Slot {
             Ok(connection) => Ok(Pooled {
                 connection,
                 opened: Instant::now(),
+                is_open: false,
             }),
             Err(error) => {
                 if error.is::<Elapsed>() {
@@ -154,6 +198,19 @@ impl Slot {
     /// When one idle connection has died, the rest have too.
     pub(in crate::tenant) fn discard_idle(&self) {
         self.pool.idle.lock().clear();
+    }
+
+    /// Takes a connection whose read is over.
+    pub(super) fn give_back_open(self, mut pooled: Pooled, runtime: &Handle) {
+        if pooled.opened.elapsed() >= MAX_AGE {
+            return drop(runtime.spawn(finish(pooled, self, "ROLLBACK", SILENCE)));
+        }
+        pooled.is_open = true;
+        self.pool.is_silent.store(false, SeqCst);
+        self.pool.idle.lock().push(pooled);
+        if !self.pool.is_tidying.swap(true, SeqCst) {
+            runtime.spawn(self.pool.clone().tidy());
+        }
     }
 
     pub(in crate::tenant) async fn give_back(self, pooled: Pooled) {

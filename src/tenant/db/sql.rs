@@ -64,6 +64,24 @@ impl<'t> Sql<'t> {
         self.text.push_str(text);
     }
 
+    /// Appends the first rows of several selects, each of which an index gives in the order of `ending`.
+    pub fn merge(&mut self, selects: impl Iterator<Item = String>, ending: &str) {
+        let selects = Vec::from_iter(selects.map(|select| format!("({select} {ending})")));
+        self.push(&selects.join(" UNION ALL "));
+        if selects.len() > 1 {
+            self.push(ending);
+        }
+    }
+
+    /// Takes back the text so far. Its parameters stay.
+    pub fn take_text(&mut self) -> String {
+        std::mem::take(&mut self.text)
+    }
+
+    pub(super) fn tx(&self) -> &'t Tx {
+        self.tx
+    }
+
     /// A hash of the text and the values, with a key that only this process has.
     pub fn digest(&self) -> u64 {
         static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);

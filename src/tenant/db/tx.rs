@@ -3,6 +3,8 @@
 //! Dropping a future does not cancel its query, and can leave a connection in the middle of a
 //! message. So every exchange with Postgres runs to its end, whoever still waits for it.
 
+use super::literal::Literal;
+use sqlx::postgres::PgRow;
 use std::{ops::Deref, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
@@ -94,9 +96,14 @@ impl Tx {
 
     /// Takes this transaction's turn, running the hook if nothing has yet.
     async fn enter(&self) -> Result<State> {
+        Ok(self.enter_with(None).await?.0)
+    }
+
+    /// The rows are those of `opening`, if it went along with the hook.
+    async fn enter_with(&self, opening: Option<&str>) -> Result<(State, Option<Vec<PgRow>>)> {
         let mut state = self.state.clone().lock_owned().await;
         if state.is_some() {
-            return Ok(state);
+            return Ok((state, None));
         }
         if let Some(work) = &self.preceding {
             Box::pin(work.wait()).await;
@@ -105,14 +112,45 @@ impl Tx {
         let slot = Box::pin(self.tenant.stores.pool.slot(self.tenant.queue)).await;
 
         let (tenant, mode, span) = (self.tenant.clone(), self.mode, self.span("hook", ""));
+        let opening = opening.map(str::to_owned);
         to_the_end(async move {
-            let begun = async { Lease::begin(&tenant, mode, slot?).await }
+            let begun = async { Lease::begin(&tenant, mode, slot?, opening.as_deref()).await }
                 .instrument(span)
                 .await;
-            *state = Some(begun.map(|(lease, settings)| Entered { lease, settings }));
-            Ok(state)
+            let mut rows = None;
+            *state = Some(begun.map(|(lease, settings, opened)| {
+                rows = Some(opened);
+                Entered { lease, settings }
+            }));
+            Ok((state, rows))
         })
         .await
+    }
+
+    /// Calls a function of the database with the org and these arguments, in the hook's round trip if that is still to come.
+    pub async fn call(
+        &self,
+        function: &'static str,
+        arguments: &[Literal],
+    ) -> Result<Vec<QueryResult>> {
+        let mut text = format!("SELECT * FROM {function}('{}'", self.tenant.org);
+        arguments
+            .iter()
+            .for_each(|Literal(argument)| text.extend([", ", argument]));
+        text.push(')');
+        let opened = self.enter_with(Some(&text)).await?.1;
+        let rows = match opened {
+            Some(rows) => rows,
+            None => {
+                self.run(self.span("sql", function), |connection| {
+                    sqlx::raw_sql(AssertSqlSafe(text))
+                        .fetch_all(connection)
+                        .boxed()
+                })
+                .await?
+            }
+        };
+        Ok(rows.into_iter().map(Into::into).collect())
     }
 
     pub(super) async fn execute_query(

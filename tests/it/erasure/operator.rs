@@ -118,9 +118,13 @@ async fn receipts_repeat_their_erasures_on_a_restored_backup_once() {
                 "SELECT coalesce(jsonb_agg(t), '[]') FROM {table} t"
             ))
             .await;
+        let columns = format!(
+            "SELECT string_agg(column_name, ', ') FROM information_schema.columns WHERE table_name = '{table}' AND is_generated = 'NEVER'"
+        );
+        let columns = crate::support::text(&app.value(&columns).await);
         restored.sql(&format!(
             "SET LOCAL session_replication_role = replica;
-             INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT * FROM jsonb_populate_recordset(NULL::{table}, $rows${rows}$rows$)"
+             INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM jsonb_populate_recordset(NULL::{table}, $rows${rows}$rows$)"
         )).await;
     }
     restored

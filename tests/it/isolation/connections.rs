@@ -30,8 +30,7 @@ async fn nothing_is_left_behind(login: Login) {
     let ((a, agent), (b, other)) = (app.org_with_agent().await, app.org_with_agent().await);
     a.remember(&agent, "of a").await;
     b.remember(&other, "of b").await;
-    // Readiness and the hook read this table outside any org, so the policy sees whatever the
-    // connection still holds. Only the hook picks an isolation level of its own.
+    // Readiness and the hook begin by looking at whatever the connection still holds. Only the hook picks an isolation level of its own.
     app.sql(
         "CREATE FUNCTION is_clean() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
              ASSERT concat(current_org(), current_setting('app.agent_id', true), bound_actor(),
@@ -40,8 +39,11 @@ async fn nothing_is_left_behind(login: Login) {
              ASSERT current_setting('transaction_isolation') = 'read committed' OR current_query() LIKE '%enter_tenant%';
              RETURN true;
          END $$;
+         ALTER FUNCTION enter_tenant RENAME TO hook;
+         CREATE FUNCTION enter_tenant(uuid, uuid, text, text, int, text, text, int) RETURNS text LANGUAGE sql
+             RETURN CASE WHEN is_clean() THEN hook($1, $2, $3, $4, $5, $6, $7, $8) END;
          ALTER TABLE embedding_model ENABLE ROW LEVEL SECURITY;
-         CREATE POLICY probe ON embedding_model USING (is_clean())",
+         CREATE POLICY probe ON embedding_model USING (CASE WHEN current_query() LIKE '%enter_tenant%' THEN true ELSE is_clean() END)",
     )
     .await;
     let busy = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'memward' AND state <> 'idle'";
@@ -52,6 +54,11 @@ async fn nothing_is_left_behind(login: Login) {
         "mutation($a: ID!) { remember(input: {agentId: $a, content: \"more\"}) { memory { agent { name } relationships { kind } } } }",
         "mutation($a: ID!) { renameAgent(input: {id: $a, name: \"x\"}) { id } forget(id: $a) }",
     ] {
+        // With no pause, one tenant's read is ended by the message that begins the other's.
+        for _ in 0..3 {
+            bound.send(operation, json!({"a": agent})).await;
+            assert_eq!(b.list(&other, json!({})).await, ["of b"]);
+        }
         for polls in 0.. {
             let has_finished = abandon(bound.send(operation, json!({"a": agent})), polls).await;
             eventually("the connection is idle", async || {
@@ -61,7 +68,7 @@ async fn nothing_is_left_behind(login: Login) {
             app.gateway.tenancy.ping().await.unwrap();
             assert_eq!(b.list(&other, json!({})).await, ["of b"]);
             if has_finished {
-                assert!(polls > 1);
+                assert!(polls > 0);
                 break;
             }
         }

@@ -6,6 +6,7 @@ use super::cases::Victim;
 use crate::support::{App, Uuid, json};
 
 matrix!(
+    iso_1_3_a_function_that_passes_the_policies_keeps_to_them,
     iso_1_3_raw_sql_sees_only_its_org,
     iso_1_3_raw_sql_cannot_write_to_another_org,
     iso_1_4_the_database_refuses_an_edge_between_orgs,
@@ -179,7 +180,8 @@ async fn iso_4_3_unset_or_empty_bindings_never_widen(app: App) {
             "count(*) FROM memories",
             "count(DISTINCT memory_id) FROM memory_terms",
             "count(DISTINCT memory_id) FROM memory_events",
-            "coalesce(sum(active), 0)::bigint FROM memory_tallies",
+            "coalesce(sum(active), 0)::bigint FROM memory_tallies WHERE owner <> '+'",
+            "count(*) FROM memory_vectors",
         ] {
             assert_eq!(
                 as_app_user(&app, &settings, &format!("SELECT {rows}")).await,
@@ -222,4 +224,35 @@ async fn iso_4_4_every_table_is_protected_or_known_to_hold_no_tenant_data() {
     let unpinned = "SELECT array_agg(proname) FROM pg_proc WHERE pronamespace = 'public'::regnamespace AND prosecdef
         AND NOT coalesce(array_to_string(proconfig, ';') ~ 'search_path=[^;]*pg_temp', false)";
     assert_eq!(app.value(unpinned).await, json!(null));
+}
+
+/// They use indexes that row-level security would not let the caller use.
+async fn iso_1_3_a_function_that_passes_the_policies_keeps_to_them(app: App) {
+    let (victim, other) = (
+        Victim::new(&app).await,
+        app.org("other").await.org.to_string(),
+    );
+    let (org, memory) = (victim.owner.org.to_string(), &victim.memory);
+    let tagged = format!(r#"memories_with('{org}', NULL, '[{{"tags": ["zanzibar"]}}]', 10)"#);
+    let logged = format!("audit_entries_about('{org}', '{memory}')");
+    for (own, agent, isolation, sees) in [
+        (&org, "*", "off", true),
+        (&other, "*", "off", false),
+        (&org, &other, "off", false),
+        (&org, "*", "on", false),
+        (&org, "", "", false),
+    ] {
+        let settings = format!(
+            "SET LOCAL app.current_org_id = '{own}'; SET LOCAL app.agent_id = '{agent}'; SET LOCAL app.enforce_actor_isolation = '{isolation}'"
+        );
+        for function in [&tagged, &logged] {
+            let found =
+                as_app_user(&app, &settings, &format!("SELECT count(*) FROM {function}")).await;
+            assert_eq!(
+                found.map(|count| count > 0),
+                Ok(sees),
+                "{function}: {settings}"
+            );
+        }
+    }
 }

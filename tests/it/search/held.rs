@@ -120,7 +120,8 @@ async fn a_restore_takes_searches_back_with_it_and_wrong_tallies_are_repaired() 
     let then = page(&org, &agent).await;
     app.sql("CREATE TABLE saved_memories AS TABLE memories; CREATE TABLE saved_tallies AS TABLE memory_tallies").await;
     let restore = "SET LOCAL session_replication_role = replica; DELETE FROM memories; DELETE FROM memory_tallies;
-               INSERT INTO memories TABLE saved_memories; INSERT INTO memory_tallies OVERRIDING SYSTEM VALUE TABLE saved_tallies";
+               INSERT INTO memories TABLE saved_memories; INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp, xid, floor)
+               SELECT org_id, agent_id, actor_id, active, searchable, terms, stamp, xid, floor FROM saved_tallies";
     for damage in ["", "; UPDATE memory_tallies SET stamp = 1, searchable = 7"] {
         // As many rows as before, so that only their tokens tell.
         org.forget(&ids[3]).await.data();
@@ -130,7 +131,7 @@ async fn a_restore_takes_searches_back_with_it_and_wrong_tallies_are_repaired() 
         app.sql(&format!("{restore}{damage}")).await;
         assert_eq!(page(&org, &agent).await, then);
     }
-    let is_right = "SELECT (SELECT (bit_xor(stamp), sum(searchable)) FROM memory_tallies) = (SELECT (bit_xor(token_hash(cache_token)), count(*)::numeric) FROM memories)";
+    let is_right = "SELECT (SELECT (bit_xor(stamp), sum(searchable)) FROM memory_tallies WHERE owner = '+') = (SELECT (bit_xor(token_hash(cache_token)), count(*)::numeric) FROM memories)";
     assert_eq!(app.value(is_right).await, false);
     app.check_working_sets().await;
     assert_eq!(app.value(is_right).await, true);
@@ -267,7 +268,11 @@ async fn a_filter_is_not_asked_about_twice_and_follows_every_change() {
             assert_eq!((cold.len(), &tagged(&org, tag).await), (10, &cold));
             let before = statements();
             assert_eq!(tagged(&org, tag).await, cold);
-            assert_eq!(statements() - before, 1, "only the stamp is read");
+            assert_eq!(
+                statements() - before,
+                0,
+                "only the stamp is read, with the hook"
+            );
         }
     }
 }

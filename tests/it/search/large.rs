@@ -139,7 +139,7 @@ async fn by_hnsw(app: &App, org: Uuid, asked: Uuid, agent: &str, ef_search: u32)
         .fetch_all(&mut connection)
         .await
         .unwrap();
-    let scans = "SELECT pg_stat_get_xact_numscans('memories_vectors'::regclass)";
+    let scans = "SELECT pg_stat_get_xact_numscans('memory_vectors_nearest'::regclass)";
     let scans: i64 = sqlx::query_scalar(scans)
         .fetch_one(&mut connection)
         .await

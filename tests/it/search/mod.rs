@@ -50,7 +50,7 @@ pub const TOO_MANY: i64 = 280_000;
 /// Makes an agent count as `extra` memories larger, which spares a test from storing them.
 pub async fn pad(app: &App, org: &Client, agent: &str, extra: i64) {
     app.sql(&format!(
-        "INSERT INTO memory_tallies (org_id, agent_id, active, searchable, terms) VALUES ('{}', '{agent}', 0, {extra}, 0)",
+        "INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms) SELECT '{}', '{agent}', unnest(ARRAY[NULL, '']), 0, {extra}, 0",
         org.org
     ))
     .await;

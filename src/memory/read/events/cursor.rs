@@ -13,7 +13,7 @@ const MAX_LAG: TimeDelta = TimeDelta::seconds(sweep::KEEP_SECONDS as i64 - 60);
 const PURPOSE: &str = "event cursor";
 
 /// What one snapshot of Postgres saw.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct OutboxMark {
     pub snapshot: String,
     /// The first transaction that had yet to begin.
@@ -22,23 +22,34 @@ pub(super) struct OutboxMark {
     taken: DateTime<Utc>,
 }
 
-impl OutboxMark {
-    pub async fn take(tx: &Tx) -> Result<Self> {
-        let select = "SELECT s::text, pg_snapshot_xmax(s)::text::bigint, now()
-                      FROM pg_current_snapshot() s WHERE $1 IS NOT NULL";
-        let found = tx.sql(select).value().await?;
-        let (snapshot, horizon, taken) =
-            found.ok_or_else(|| Error::internal("Postgres gave no snapshot"))?;
-        Ok(Self {
+impl From<(String, i64, DateTime<Utc>)> for OutboxMark {
+    fn from((snapshot, horizon, taken): (String, i64, DateTime<Utc>)) -> Self {
+        Self {
             snapshot,
             horizon,
             taken,
-        })
+        }
+    }
+}
+
+impl OutboxMark {
+    /// False if the database has gone back since `earlier`, as after a restore.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        self.horizon >= earlier.horizon
+    }
+
+    pub async fn take(tx: &Tx) -> Result<Self> {
+        let select = "SELECT s::text, pg_snapshot_xmax(s)::text::bigint, now()
+                      FROM pg_current_snapshot() s WHERE $1 IS NOT NULL";
+        let found = tx.sql(select).value::<(_, _, _)>().await?;
+        found
+            .map(Self::from)
+            .ok_or_else(|| Error::internal("Postgres gave no snapshot"))
     }
 }
 
 /// How far the outbox has been read.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct EventPosition {
     pub(super) read_up_to: OutboxMark,
     /// Part of the way to a later snapshot: that one, and the last id read.
@@ -52,6 +63,17 @@ impl EventPosition {
             read_up_to: OutboxMark::take(tx).await?,
             reading: None,
         })
+    }
+
+    /// Moves on to a mark before which there is known to be nothing more, so that a quiet reader never counts as behind.
+    pub(super) fn skip_to(&mut self, quiet_until: OutboxMark) {
+        // Only the clock says which of two marks is the later, so it must say so clearly.
+        if self.reading.is_none()
+            && quiet_until.taken - self.read_up_to.taken > TimeDelta::seconds(5)
+            && quiet_until.follows(&self.read_up_to)
+        {
+            self.read_up_to = quiet_until;
+        }
     }
 
     /// It is sealed, because the numbers in it tell how busy other orgs are.
@@ -76,7 +98,7 @@ impl EventPosition {
             .map_or(&self.read_up_to, |(until, _)| until);
         let cause = if now.taken - self.read_up_to.taken > MAX_LAG {
             format!("is more than {} minutes old", MAX_LAG.num_minutes())
-        } else if furthest.horizon > now.horizon {
+        } else if !now.follows(furthest) {
             "is from before the database was restored".to_owned()
         } else {
             return Ok(());

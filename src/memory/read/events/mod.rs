@@ -4,34 +4,25 @@
 //! sees and that one did not, so a transaction that commits late is neither missed nor waited for.
 
 mod cursor;
+mod reads;
 mod watchers;
 
+use self::reads::{AHEAD, Current, Memories, State, Unread, no_answer};
+use crate::agents;
 use std::collections::VecDeque;
+use std::{sync::Arc, time::Duration};
 
-use sea_orm::QuerySelect;
 use uuid::Uuid;
 
-use super::hydrate::Allowed;
-use crate::entity::{hint, memory};
-use crate::error::{Error, Result};
-use crate::memory::row::{readable, with_ids};
+use crate::error::Result;
 use crate::memory::{ScreenedMemory, Subscriber};
 use crate::request::{Snapshot, View, require_agent};
 
 pub use self::cursor::EventPosition;
-use self::cursor::OutboxMark;
 pub use self::watchers::{Wakeups, Watchers};
 
-const PAGE: usize = 256;
-
-/// Outbox rows that the snapshot in `$2` did not see.
-fn unseen() -> String {
-    let unseen = "xid >= pg_snapshot_xmin($2::pg_snapshot) AND NOT pg_visible_in_snapshot(xid, $2::pg_snapshot)";
-    format!(
-        "org_id = $1 AND {} AND {unseen}",
-        hint::EVENTS_BY_TRANSACTION
-    )
-}
+/// An event is sent only this soon after its memory has been through the hook and the guard.
+const FRESH: Duration = Duration::from_millis(100);
 
 /// What happened to a memory.
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
@@ -64,6 +55,7 @@ pub struct Feed {
     /// Whether there may be events that no wake-up will tell of.
     is_behind: bool,
     queue: VecDeque<(EventKind, Uuid, EventPosition)>,
+    memories: Option<Arc<Memories>>,
 }
 
 impl Subscriber {
@@ -81,7 +73,7 @@ impl Subscriber {
             Some(cursor) => EventPosition::parse(cursor, tx.tenant())?,
             None => EventPosition::of(&tx).await?,
         };
-        wakeups.begun();
+        wakeups.begun.cancel();
         Ok(Feed {
             origin: self.snapshot.clone(),
             // Those that its agent reads are not followed.
@@ -90,6 +82,7 @@ impl Subscriber {
             position,
             is_behind: after.is_some(),
             queue: VecDeque::new(),
+            memories: None,
         })
     }
 
@@ -106,88 +99,65 @@ impl Subscriber {
 impl Feed {
     /// Waits for the next event. After an error, events may have been missed.
     pub async fn next(&mut self) -> Result<Event> {
+        let (reads, tenant) = (&self.wakeups.reads, &self.origin.caller().tenant);
         loop {
-            while let Some((kind, memory, position)) = self.queue.pop_front() {
-                if let Some(event) = self.event(kind, memory, position).await? {
-                    return Ok(event);
+            while let Some((kind, memory_id, position)) = self.queue.pop_front() {
+                let at_hand = self.memories.take().filter(|read| {
+                    read.read_at.elapsed() < FRESH && read.states.contains_key(&memory_id)
+                });
+                let ahead = || {
+                    Current(
+                        [memory_id]
+                            .into_iter()
+                            .chain(self.queue.iter().map(|event| event.1))
+                            .take(AHEAD)
+                            .collect(),
+                    )
+                };
+                let read = self.memories.insert(match at_hand {
+                    Some(read) => read,
+                    None => reads.load(tenant, ahead()).await?.ok_or_else(no_answer)?,
+                });
+                let memory = match &read.states[&memory_id] {
+                    _ if kind == EventKind::Forgotten => None,
+                    State::Deleted => None,
+                    State::Hidden => continue,
+                    State::Shown(memory) => Some(memory.clone()),
+                };
+                let snapshot = self.origin.later_with_new_budget();
+                for agent in read.agents.iter().filter(|agent| {
+                    memory
+                        .as_ref()
+                        .is_some_and(|memory| memory.agent_id == agent.id)
+                }) {
+                    agents::feed(&snapshot, agent.clone()).await;
                 }
+                return Ok(Event {
+                    kind,
+                    memory_id,
+                    memory,
+                    view: snapshot.into(),
+                    position,
+                });
             }
-            if !self.is_behind {
-                self.wakeups.next().await;
+            // A quiet subscriber holds no text.
+            self.memories = None;
+            if !self.is_behind
+                && let Some(quiet_until) = self.wakeups.next().await
+            {
+                self.position.skip_to(quiet_until);
             }
-            self.read_page().await?;
-        }
-    }
-
-    async fn read_page(&mut self) -> Result<()> {
-        let tx = self.origin.caller().tenant.read();
-        let now = OutboxMark::take(&tx).await?;
-        self.position.require_kept(&now)?;
-        let under_way = self.position.reading.take();
-        // What has committed since that run began is still to be read after it.
-        self.is_behind = under_way.is_some();
-        let (until, last) = under_way.unwrap_or((now, 0));
-        let (unseen, id) = (unseen(), hint::EVENT_ID_WITHOUT_INDEX);
-        let page: Vec<(i64, String, Uuid)> = tx
-            .sql(format!(
-                "SELECT id, kind, memory_id FROM memory_events
-                 WHERE {unseen} AND pg_visible_in_snapshot(xid, $3::pg_snapshot) AND {id} > $4
-                   AND visible AND agent_id = coalesce($5, agent_id)
-                 ORDER BY {id} LIMIT $6"
-            ))
-            .bind(&self.position.read_up_to.snapshot)
-            .bind(&until.snapshot)
-            .bind(last)
-            .bind(self.agent)
-            .bind(PAGE as i64)
-            .values()
-            .await?;
-        let is_full = page.len() == PAGE;
-        for (id, kind, memory) in page {
-            self.position.reading = Some((until.clone(), id));
-            self.queue.push_back((
-                kind.parse().map_err(Error::internal)?,
-                memory,
-                self.position.clone(),
-            ));
-        }
-        self.is_behind |= is_full;
-        if !is_full {
-            self.position = EventPosition {
-                read_up_to: until,
-                reading: None,
+            let unread = Unread {
+                agent: self.agent,
+                after: self.position.clone(),
             };
+            let page = reads.load(tenant, unread).await?.ok_or_else(no_answer)??;
+            self.queue.extend(page.events.iter().cloned());
+            (self.position, self.is_behind, self.memories) = (
+                page.end.clone(),
+                page.is_behind,
+                Some(page.memories.clone()),
+            );
         }
-        Ok(())
-    }
-
-    /// Takes one event through the hook and the guard. `None` if its memory is there and may not be shown.
-    async fn event(
-        &self,
-        kind: EventKind,
-        memory_id: Uuid,
-        position: EventPosition,
-    ) -> Result<Option<Event>> {
-        let snapshot = self.origin.later_with_new_budget();
-        let select = with_ids(snapshot.tx(), [memory_id]).select_only();
-        let select = select.column(memory::Column::CacheToken).expr(readable());
-        let memory = match select.into_tuple().one(snapshot.tx()).await? {
-            Some((_, false)) if kind != EventKind::Forgotten => return Ok(None),
-            Some((token, true)) if kind != EventKind::Forgotten => {
-                match snapshot.load_all(&[Allowed(memory_id, token)]).await?.pop() {
-                    Some(shown @ Some(_)) => shown,
-                    _ => return Ok(None),
-                }
-            }
-            _ => None,
-        };
-        let view = snapshot.into();
-        Ok(Some(Event {
-            kind,
-            memory_id,
-            memory,
-            view,
-            position,
-        }))
     }
 }

@@ -1,49 +1,76 @@
-//! Wakes an org's subscribers when its outbox has grown.
+//! Wakes the subscribers that an event concerns.
 //!
-//! One task for each org that has subscribers looks a few times a second. `NOTIFY` would make all
-//! writers queue for one lock at commit, and `LISTEN` does not work through a transaction pooler.
+//! One task asks a few times a second which orgs have new events. `NOTIFY` would make all writers
+//! queue for one lock at commit, and `LISTEN` does not work through a transaction pooler.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::sleep,
+};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{OutboxMark, unseen};
-use crate::error::{Code, Result};
-use crate::tenant::{Tenancy, TenantCtx};
+use super::{cursor::OutboxMark, reads::unseen};
+use crate::{
+    error::{Code, Result},
+    request::{Caller, SharedReads},
+    tenant::{Binding, CredentialId, Tenancy},
+};
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
-/// A quiet subscriber still moves its place on, so that it never counts as behind.
-const LONGEST_SLEEP: Duration = Duration::from_secs(5);
-const MAX_SUBSCRIPTIONS: usize = 1000;
+const MAX_SUBSCRIPTIONS: usize = 10_000;
+/// How many connections an org's subscribers take between them. Its other requests do not queue behind the rest.
+const READS_AT_ONCE: usize = 2;
 
-/// One gateway's watchers.
+/// One gateway's subscribers, by org. `None` while there is no task to watch for them.
 #[derive(Clone)]
 pub struct Watchers {
     tenancy: Tenancy,
-    orgs: Arc<Mutex<HashMap<Uuid, watch::Sender<()>>>>,
+    orgs: Arc<Mutex<Option<HashMap<Uuid, Org>>>>,
 }
 
-/// Tells one subscription when to read. It says nothing of what there is.
+struct Org {
+    listeners: Vec<Weak<Listener>>,
+    views: HashMap<(CredentialId, Binding), Weak<SharedReads>>,
+    turns: Arc<Semaphore>,
+}
+
+struct Listener {
+    actor: Option<String>,
+    woken: Notify,
+    /// Set while it has yet to wake: the mark up to which nothing concerned it, if that is known.
+    quiet_until: Mutex<Option<Option<OutboxMark>>>,
+}
+
+/// Tells one subscription when to read, and with whom. It says nothing of what there is.
 #[derive(Clone)]
 pub struct Wakeups {
-    grown: watch::Receiver<()>,
-    begun: CancellationToken,
+    listener: Arc<Listener>,
+    pub(super) reads: Arc<SharedReads>,
+    pub(super) begun: CancellationToken,
 }
 
 impl Wakeups {
-    pub(super) fn begun(&self) {
-        self.begun.cancel();
+    /// Nothing that concerns the subscriber came between the last call's return and the mark that this one returns.
+    pub(super) async fn next(&self) -> Option<OutboxMark> {
+        self.listener.woken.notified().await;
+        self.listener.quiet_until.lock().take().flatten()
     }
+}
 
-    pub(super) async fn next(&mut self) {
-        // The watcher outlives every receiver, and a timeout is as good as a wake-up.
-        let _ = timeout(LONGEST_SLEEP, self.grown.changed()).await;
+impl Org {
+    fn forget_ended(&mut self) {
+        self.listeners
+            .retain(|listener| listener.strong_count() > 0);
+        self.views.retain(|_, reads| reads.strong_count() > 0);
     }
 }
 
@@ -56,59 +83,133 @@ impl Watchers {
     }
 
     /// `begun` is cancelled once the subscription has its starting point.
-    pub fn watch(&self, org: Uuid, begun: CancellationToken) -> Result<Wakeups> {
-        let mut orgs = self.orgs.lock();
-        let sender = orgs.entry(org).or_insert_with(|| {
-            let sender = watch::Sender::new(());
-            tokio::spawn(self.clone().run(org, sender.clone()));
-            sender
+    pub fn watch(&self, caller: &Caller, begun: CancellationToken) -> Result<Wakeups> {
+        let (tenant, mut orgs) = (&caller.tenant, self.orgs.lock());
+        let orgs = orgs.get_or_insert_with(|| {
+            tokio::spawn(self.clone().run());
+            HashMap::new()
         });
-        // Each subscription holds two receivers: its request's and its feed's.
-        if sender.receiver_count() >= 2 * MAX_SUBSCRIPTIONS {
+        let org = orgs.entry(tenant.org_id()).or_insert_with(|| Org {
+            listeners: Vec::new(),
+            views: HashMap::new(),
+            turns: Arc::new(Semaphore::new(READS_AT_ONCE)),
+        });
+        if org.listeners.len() >= MAX_SUBSCRIPTIONS {
+            org.forget_ended();
+        }
+        if org.listeners.len() >= MAX_SUBSCRIPTIONS {
             return Err(Code::RateLimited.error(format!(
                 "this org already has {MAX_SUBSCRIPTIONS} subscriptions on this gateway"
             )));
         }
+        let view = org
+            .views
+            .entry((tenant.credential_id(), tenant.binding().clone()))
+            .or_default();
+        let reads = view
+            .upgrade()
+            .unwrap_or_else(|| Arc::new(SharedReads::new(caller, org.turns.clone())));
+        *view = Arc::downgrade(&reads);
+        let listener = Arc::new(Listener {
+            actor: tenant.actor_id().map(Into::into),
+            woken: Notify::new(),
+            quiet_until: Mutex::default(),
+        });
+        org.listeners.push(Arc::downgrade(&listener));
         Ok(Wakeups {
-            grown: sender.subscribe(),
+            listener,
+            reads,
             begun,
         })
     }
 
-    async fn run(self, org: Uuid, sender: watch::Sender<()>) {
-        let (tenant, mut seen) = (self.tenancy.system(org), None);
-        loop {
+    async fn run(self) {
+        let mut seen: Option<OutboxMark> = None;
+        for round in 0_u64.. {
             sleep(POLL_EVERY).await;
-            {
-                let mut orgs = self.orgs.lock();
-                if sender.is_closed() {
-                    orgs.remove(&org);
-                    return;
-                }
+            if round % 10 == 0 && !self.has_subscribers() {
+                return;
             }
-            if has_grown(&tenant, &mut seen).await == Ok(true) {
-                sender.send_replace(());
+            let Ok((now, grown)) = self
+                .tenancy
+                .orgs_with_events(seen.as_ref().map(|seen| seen.snapshot.as_str()))
+                .await
+            else {
+                continue;
+            };
+            let now = OutboxMark::from(now);
+            let before = seen
+                .replace(now.clone())
+                .filter(|before| now.follows(before));
+            let watched = Vec::from_iter(self.orgs.lock().iter().flat_map(|orgs| match before {
+                Some(_) => {
+                    Vec::from_iter(grown.iter().copied().filter(|org| orgs.contains_key(org)))
+                }
+                None => Vec::from_iter(orgs.keys().copied()),
+            }));
+            stream::iter(watched)
+                .for_each_concurrent(READS_AT_ONCE, |org| self.wake(org, before.as_ref()))
+                .await;
+        }
+    }
+
+    fn has_subscribers(&self) -> bool {
+        let mut orgs = self.orgs.lock();
+        orgs.take_if(|orgs| {
+            orgs.retain(|_, org| {
+                org.forget_ended();
+                !org.listeners.is_empty()
+            });
+            orgs.is_empty()
+        });
+        orgs.is_some()
+    }
+
+    /// Wakes all of an org's subscribers but those who are bound to an actor that nothing new is for.
+    async fn wake(&self, org: Uuid, before: Option<&OutboxMark>) {
+        let listeners = Vec::from_iter(
+            self.orgs
+                .lock()
+                .iter()
+                .filter_map(|orgs| orgs.get(&org))
+                .flat_map(|org| &org.listeners)
+                .filter_map(Weak::upgrade),
+        );
+        let owners =
+            match before.filter(|_| listeners.iter().any(|listener| listener.actor.is_some())) {
+                Some(before) => self
+                    .owners_since(org, before)
+                    .await
+                    .ok()
+                    .filter(|owners| !owners.contains(&None)),
+                None => None,
+            };
+        for listener in listeners {
+            if listener.actor.is_none()
+                || owners
+                    .as_ref()
+                    .is_none_or(|owners| owners.contains(&listener.actor))
+            {
+                listener
+                    .quiet_until
+                    .lock()
+                    .get_or_insert_with(|| before.cloned());
+                listener.woken.notify_one();
             }
         }
     }
-}
 
-async fn has_grown(tenant: &TenantCtx, seen: &mut Option<String>) -> Result<bool> {
-    let tx = tenant.read();
-    let (now, has_grown) = match seen {
-        Some(seen) => {
-            let select = format!(
-                "SELECT pg_current_snapshot()::text, EXISTS (SELECT FROM memory_events WHERE {})",
-                unseen()
-            );
-            tx.sql(select)
-                .bind(seen.as_str())
-                .value::<(String, bool)>()
-                .await?
-                .unzip()
-        }
-        None => (Some(OutboxMark::take(&tx).await?.snapshot), Some(true)),
-    };
-    *seen = now;
-    Ok(has_grown == Some(true))
+    async fn owners_since(&self, org: Uuid, mark: &OutboxMark) -> Result<HashSet<Option<String>>> {
+        let tx = self.tenancy.system(org).read();
+        let select = tx.sql(format!(
+            "SELECT DISTINCT actor_id FROM memory_events WHERE {} AND visible",
+            unseen()
+        ));
+        Ok(select
+            .bind(&mark.snapshot)
+            .values()
+            .await?
+            .into_iter()
+            .collect())
+    }
 }

@@ -2,6 +2,7 @@
 //! a filter means the same in each.
 
 mod condition;
+mod narrow;
 mod sql;
 mod stored;
 
@@ -61,6 +62,8 @@ pub struct Filter {
     pub any_of: Option<Vec<Filter>>,
     pub not: Option<Box<Filter>>,
     pub all_of: Vec<Filter>,
+    /// Beside a bound caller's own memories, only these can match. Only [`Self::narrowed`] sets them.
+    pub among: Option<Vec<Uuid>>,
 }
 
 impl Filter {

@@ -3,6 +3,7 @@
 use super::Filter;
 
 use crate::agents::Choice;
+use crate::{memory::row::by_id, tenant::Tx};
 use uuid::Uuid;
 
 use crate::entity::hint;
@@ -20,26 +21,67 @@ impl Filter {
         tenant: &TenantCtx,
         agent: Option<Uuid>,
     ) -> Vec<String> {
+        let agent = self.only_agent(tenant, agent);
+        let (source, conditions) = (self.source(sql), self.conditions(sql, agent));
+        let clause = format!("FROM {source} m WHERE {conditions}");
+        if self.has_own_index(agent) {
+            return vec![clause];
+        }
+        let own = tenant
+            .actor_id()
+            .map(|actor| format!("{clause} AND m.actor_id = {}", sql.param(actor)));
+        let rest = match &self.among {
+            Some(ids) => {
+                let rest = if own.is_some() {
+                    " AND m.actor_id IS NULL"
+                } else {
+                    ""
+                };
+                format!(
+                    "FROM unnest({}::uuid[]) wanted, {} WHERE {conditions}{rest}",
+                    sql.param(ids.clone()),
+                    by_id(&source, "wanted")
+                )
+            }
+            None => format!("{clause} AND {}", self.wide_index(tenant, agent)),
+        };
+        own.into_iter().chain([rest]).collect()
+    }
+
+    /// The agent that every match belongs to, if there is one.
+    pub(crate) fn only_agent(&self, tenant: &TenantCtx, named: Option<Uuid>) -> Option<Uuid> {
         let only = self
             .agents
             .as_deref()
             .filter(|agents| agents.len() == 1)
             .and_then(|agents| agents[0].id());
-        let agent = agent.or(tenant.agent_id()).or(only);
-        let clause = self.clause(sql, agent);
-        let has_index = self.actor.is_some()
-            || self.document.is_some()
-            || ((self.session_id.is_some() || self.shared == Some(true)) && agent.is_some());
+        named.or(tenant.agent_id()).or(only)
+    }
 
-        match (tenant.actor_id(), agent) {
-            _ if has_index => vec![clause],
-            (Some(actor), _) => vec![
-                format!("{clause} AND m.actor_id = {}", sql.param(actor)),
-                format!("{clause} AND m.actor_id IS NULL"),
-            ],
-            (None, Some(_)) => vec![format!("{clause} AND {}", hint::MEMORIES_OF_AGENT)],
-            (None, None) => vec![format!("{clause} AND {}", hint::MEMORIES_OF_ORG)],
+    /// Whether it names something that an index holds few rows for.
+    pub(crate) fn has_own_index(&self, agent: Option<Uuid>) -> bool {
+        self.actor.is_some()
+            || self.document.is_some()
+            || (self.session_id.is_some() && agent.is_some())
+    }
+
+    /// Opens the index that has all the memories which are not a bound caller's own.
+    pub(crate) fn wide_index(&self, tenant: &TenantCtx, agent: Option<Uuid>) -> &'static str {
+        match agent {
+            _ if tenant.actor_id().is_some() => "m.actor_id IS NULL",
+            Some(_) if self.shared == Some(true) => "m.actor_id IS NULL",
+            Some(_) if self.as_of.is_some() => hint::PAST_MEMORIES_OF_AGENT,
+            Some(_) => hint::MEMORIES_OF_AGENT,
+            None => hint::MEMORIES_OF_ORG,
         }
+    }
+
+    /// The same for filters that mean the same, within this process.
+    pub(crate) fn digest(&self, tx: &Tx) -> u64 {
+        let mut sql = tx.sql("");
+        let clause = self.clause(&mut sql, None);
+        sql.push(&clause);
+        sql.digest()
     }
 
     /// One `FROM … m WHERE …` clause that favours no index, for a query that brings its own.
@@ -69,13 +111,22 @@ impl Filter {
     /// What must hold of a row `m` of the source.
     pub(crate) fn conditions(&self, sql: &mut Sql<'_>, agent: Option<Uuid>) -> String {
         let mut all = vec!["m.org_id = $1".to_owned(), READABLE.to_owned()];
-        all.extend(
-            self.statuses
-                .is_none()
-                .then(|| "m.status = 'active'".to_owned()),
-        );
+
         all.extend(agent.map(|agent| format!("m.agent_id = {}", sql.param(agent))));
-        self.push_own(sql, all)
+        all.push(self.own_conditions(sql));
+        all.join(" AND ")
+    }
+
+    /// What must hold of a row that is known to be the org's, and readable.
+    pub(crate) fn own_conditions(&self, sql: &mut Sql<'_>) -> String {
+        self.push_own(
+            sql,
+            Vec::from_iter(
+                self.statuses
+                    .is_none()
+                    .then(|| "m.status = 'active'".to_owned()),
+            ),
+        )
     }
 
     /// `all` and what each given part asks, joined.

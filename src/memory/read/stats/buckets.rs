@@ -5,7 +5,7 @@ use chrono::{DateTime, Datelike, Days, Months, NaiveDate, SubsecRound, TimeDelta
 use chrono_tz::Tz;
 
 /// The length of a bucket.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Interval {
     Hour,
     Day,

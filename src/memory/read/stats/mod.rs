@@ -1,40 +1,23 @@
 //! Counts of memories, for dashboards. They come through the same filter and policies as lists.
 
 mod buckets;
+mod pass;
+mod series;
 
-use std::collections::HashMap;
-
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::filter::Filter;
 use crate::agents;
-use crate::calendar;
 use crate::error::{Code, Result};
 use crate::memory::{Category, Reader, Status};
 use crate::pii::{self, FreeText, Guarded, Screened, Verdict};
-use crate::tenant::Sql;
 
-pub use self::buckets::Interval;
-
-const MAX_BUCKETS: usize = 2000;
-
-/// Which of a memory's times a series goes by.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum TimeField {
-    #[default]
-    ObservedAt,
-    CreatedAt,
-}
-
-/// A series to count. A bound that is not given is that of the filter, or else of the memories.
-pub struct Series {
-    pub interval: Interval,
-    pub zone: String,
-    pub field: TimeField,
-    pub from: Option<DateTime<Utc>>,
-    pub to: Option<DateTime<Utc>>,
-}
+use self::pass::{By, Group, Panel};
+pub use self::{
+    buckets::Interval,
+    series::{Series, TimeField},
+};
 
 /// A tag, which is free text like any other.
 pub struct Tag {
@@ -65,10 +48,6 @@ impl Guarded for Tag {
     }
 }
 
-/// A tag, whether all its memories are private, their count, whether any has no verdict, and the
-/// verdicts of the rest.
-type TagRow = (String, bool, i64, bool, Option<Vec<String>>);
-
 /// The memories that are counted.
 pub struct Stats {
     reader: Reader,
@@ -91,49 +70,48 @@ impl Reader {
 }
 
 impl Stats {
-    pub async fn count(&self) -> Result<i64> {
-        self.reader.count(self.agent, &self.filter).await
+    /// Counts from the pass that this request's panels share.
+    async fn panel(&self, filter: &Filter, by: By) -> Result<Vec<Group>> {
+        let snapshot = &self.reader.snapshot;
+        let groups = snapshot
+            .load(Panel::new(snapshot.tx(), self.agent, filter, by))
+            .await?;
+        let groups = groups.unwrap_or(Ok(Vec::new()))?;
+        snapshot
+            .spend(groups.iter().map(|group| 64 + group.value.len()).sum())
+            .map(|()| groups)
     }
 
-    /// A statement that begins by naming some columns of the filter's rows `counted`.
-    fn over(&self, filter: &Filter, columns: &str) -> Sql<'_> {
-        let mut sql = self.reader.snapshot.tx().sql("WITH counted AS (");
-        let branches = filter.branches(&mut sql, &self.reader.caller.tenant, self.agent);
-        sql.push(
-            &branches
-                .iter()
-                .map(|branch| format!("SELECT {columns} {branch}"))
-                .collect::<Vec<_>>()
-                .join(" UNION ALL "),
-        );
-        sql.push(") ");
-        sql
+    pub async fn count(&self) -> Result<i64> {
+        if self.filter == Filter::default() {
+            return self.reader.count(self.agent, &self.filter).await;
+        }
+        Ok(self
+            .panel(&self.filter, By::Value("true"))
+            .await?
+            .iter()
+            .map(|group| group.count)
+            .sum())
     }
 
     /// The count for each value of an expression, largest first.
     async fn grouped<T: std::str::FromStr>(
         &self,
         filter: &Filter,
-        value: &str,
+        value: &'static str,
     ) -> Result<Vec<(T, i64)>> {
-        let mut sql = self.over(filter, &format!("{value} AS value"));
-        sql.push(
-            "SELECT value::text, count(*) FROM counted GROUP BY counted.value ORDER BY 2 DESC, 1",
-        );
-        let groups: Vec<(String, i64)> = sql.values().await?;
-        self.reader.snapshot.spend(64 * groups.len())?;
+        let groups = self.panel(filter, By::Value(value)).await?.into_iter();
         Ok(groups
-            .into_iter()
-            .filter_map(|(value, count)| Some((value.parse().ok()?, count)))
+            .filter_map(|group| Some((group.value.parse().ok()?, group.count)))
             .collect())
     }
 
     pub async fn by_agent(&self) -> Result<Vec<(Uuid, i64)>> {
-        self.grouped(&self.filter, "m.agent_id").await
+        self.grouped(&self.filter, "agent_id").await
     }
 
     pub async fn by_category(&self) -> Result<Vec<(Category, i64)>> {
-        self.grouped(&self.filter, "m.category").await
+        self.grouped(&self.filter, "category").await
     }
 
     /// With only active memories this would say nothing, so here the default is both statuses.
@@ -148,13 +126,13 @@ impl Stats {
                 statuses,
                 ..self.filter.clone()
             },
-            "m.status",
+            "status",
         )
         .await
     }
 
     pub async fn by_redaction(&self) -> Result<Vec<(pii::Category, i64)>> {
-        let names: Vec<(String, i64)> = self.grouped(&self.filter, "unnest(m.redactions)").await?;
+        let names: Vec<(String, i64)> = self.grouped(&self.filter, "unnest(redactions)").await?;
         Ok(names
             .into_iter()
             .filter_map(|(name, count)| Some((pii::Category::from_name(&name)?, count)))
@@ -163,39 +141,30 @@ impl Stats {
 
     /// The commonest tags that the guard lets through.
     pub async fn by_tag(&self, first: usize) -> Result<Vec<(Screened<Tag>, i64)>> {
-        let (settings, mut found, mut read) =
-            (self.reader.snapshot.tx().settings().await?, Vec::new(), 0);
+        let (mut found, mut skip) = (Vec::new(), 0);
         while found.len() < first {
-            let mut sql = self.over(&self.filter, "m.tags, m.actor_id, m.verdict");
-            let limit = first.max(read);
-            let page = format!(
-                "LIMIT {} OFFSET {}",
-                sql.param(limit as i64),
-                sql.param(read as i64)
+            let limit = first.max(skip);
+            let groups = self.panel(&self.filter, By::Tag { skip, limit }).await?;
+            let (settings, is_last) = (
+                self.reader.snapshot.tx().settings().await?,
+                groups.len() < limit,
             );
-            // A memory counts once, however often it has the tag.
-            sql.push(&format!(
-                "SELECT tag, bool_and(actor_id IS NOT NULL), count(*), bool_or(verdict IS NULL),
-                        array_agg(DISTINCT verdict::text) FILTER (WHERE verdict IS NOT NULL)
-                 FROM counted, unnest(tags) WITH ORDINALITY t (tag, nth)
-                 WHERE array_position(tags, tag) = nth GROUP BY tag ORDER BY 3 DESC, tag COLLATE \"C\" {page}"
-            ));
-            let rows: Vec<TagRow> = sql.values().await?;
-            let is_last = rows.len() < limit;
-            read += rows.len();
-            for (content, is_private, count, has_plain, verdicts) in rows {
-                self.reader.snapshot.spend(content.len())?;
+            skip += groups.len();
+            for Group {
+                value,
+                count,
+                is_private,
+                verdicts,
+            } in groups
+            {
                 let text = FreeText {
-                    content,
-                    tags: Vec::new(),
-                    metadata: Default::default(),
+                    content: value,
+                    ..FreeText::default()
                 };
                 // It may be shown if any one of its memories could show it.
-                let others = verdicts
+                let mut verdicts = verdicts
                     .iter()
-                    .flatten()
-                    .map(|json| Verdict::read(Some(json)));
-                let mut verdicts = has_plain.then(Verdict::default).into_iter().chain(others);
+                    .map(|json| Verdict::read(Some(json.as_str()).filter(|json| !json.is_empty())));
                 match verdicts.find_map(|verdict| {
                     settings.pii_policy.guard(Tag {
                         text: text.clone(),
@@ -216,8 +185,7 @@ impl Stats {
     }
 
     /// The start and count of every bucket from the first to the last, empty ones included.
-    pub async fn series(&self, series: Series) -> Result<Vec<(DateTime<Utc>, i64)>> {
-        let zone = calendar::zone(&series.zone)?;
+    pub async fn series(&self, mut series: Series) -> Result<Vec<(DateTime<Utc>, i64)>> {
         if series
             .from
             .zip(series.to)
@@ -225,61 +193,17 @@ impl Stats {
         {
             return Err(Code::BadInput.error("from: must not be later than to"));
         }
-        let (column, after, before) = match series.field {
-            TimeField::ObservedAt => (
-                "m.observed_at AS at",
-                self.filter.observed_after,
-                self.filter.observed_before,
-            ),
-            TimeField::CreatedAt => ("m.created_at AS at", None, None),
-        };
-        let Some((from, to)) = self
-            .span(column, series.from.or(after), series.to.or(before))
-            .await?
-        else {
-            return Ok(Vec::new());
-        };
-        let starts: Vec<_> = buckets::starts(series.interval, zone, from)
-            .take_while(|start| *start < to)
-            .take(MAX_BUCKETS + 1)
-            .collect();
-        if starts.len() > MAX_BUCKETS {
-            return Err(Code::LimitExceeded.error(format!(
-                "series: more than {MAX_BUCKETS} buckets; give from and to, or a longer interval"
-            )));
-        }
-        self.reader.snapshot.spend(512 * starts.len())?;
-
-        let mut sql = self.over(&self.filter, column);
-        let (bounds, from, to) = (sql.param(starts.clone()), sql.param(from), sql.param(to));
-        sql.push(&format!("SELECT width_bucket(at, {bounds}), count(*) FROM counted WHERE at >= {from} AND at < {to} GROUP BY 1"));
-        let counts: HashMap<i32, i64> = sql.values::<(i32, i64)>().await?.into_iter().collect();
-        Ok(starts
-            .into_iter()
-            .zip(1..)
-            .map(|(start, nth)| (start, counts.get(&nth).copied().unwrap_or(0)))
-            .collect())
-    }
-
-    /// The half-open range that a series covers. `None` if it is empty.
-    async fn span(
-        &self,
-        column: &str,
-        mut from: Option<DateTime<Utc>>,
-        mut to: Option<DateTime<Utc>>,
-    ) -> Result<Option<(DateTime<Utc>, DateTime<Utc>)>> {
-        if from.is_none() || to.is_none() {
-            let mut sql = self.over(&self.filter, column);
-            sql.push("SELECT min(at), max(at) FROM counted");
-            let (first, last) = sql
-                .value::<(Option<DateTime<Utc>>, Option<DateTime<Utc>>)>()
-                .await?
-                .unwrap_or_default();
-            (from, to) = (
-                from.or(first),
-                to.or(last.map(|last| last + TimeDelta::microseconds(1))),
+        if series.field == TimeField::ObservedAt {
+            (series.from, series.to) = (
+                series.from.or(self.filter.observed_after),
+                series.to.or(self.filter.observed_before),
             );
         }
-        Ok(from.zip(to).filter(|(from, to)| from < to))
+        let buckets = self.panel(&self.filter, By::Time(series)).await?;
+        self.reader.snapshot.spend(512 * buckets.len())?;
+        Ok(buckets
+            .into_iter()
+            .filter_map(|bucket| Some((bucket.value.parse().ok()?, bucket.count)))
+            .collect())
     }
 }
