@@ -1,5 +1,7 @@
 -- What a call costs no longer depends on other people's rows, or on rows that are dead.
 
+CREATE FUNCTION pgvector_is_in_reach() RETURNS boolean LANGUAGE sql STABLE RETURN pg_type_is_visible('halfvec'::regtype);
+
 -- The hook, now with the checks of require_model. That is called only to put a name to a failure.
 DROP FUNCTION enter_tenant;
 CREATE FUNCTION enter_tenant(org uuid, key uuid, agent text, actor_hex text, timeout_ms integer, org_lock text,
@@ -9,7 +11,7 @@ DECLARE
     settings text;
     key_ends timestamptz;
 BEGIN
-    IF pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on' OR to_regtype('halfvec') IS NULL THEN
+    IF pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on' OR NOT pgvector_is_in_reach() THEN
         PERFORM require_model(NULL, NULL, false);
     END IF;
     -- Plans are generic, so that none depends on a tenant's size. The key is looked up before any binding holds.
@@ -77,29 +79,54 @@ BEGIN ATOMIC
         WHERE f.org_id = org AND f.agent_id = agent AND f.owner = whose AND f.floor IS NOT NULL ORDER BY f.xid DESC LIMIT 1), '0');
 END;
 
--- The stamps of these agents, or the named one, or else all, for each owner: 2b and an actor's id in hex, 2b
--- alone for the whole agent, or nothing for its shared memories. An agent that was asked for has a row in any case.
-CREATE FUNCTION read_stamps(org uuid, ids uuid[], name_hex text, with_reads boolean, owners_hex text[])
-RETURNS TABLE (agent uuid, owner bigint, stamp bigint, searchable bigint, active bigint, terms bigint, now timestamptz,
-    name text, created_at timestamptz, reads uuid[], retention_days integer, extract_facts boolean)
+-- What the policies say of an agent and an actor, for tables of which a statement reads few rows. There a call
+-- for each row costs less than setting up the policies' subqueries.
+CREATE FUNCTION may_see(agent uuid, actor text) RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF (all_actors() OR actor IS NULL OR actor = bound_actor()) IS NOT TRUE THEN
+        RETURN false;
+    ELSIF all_agents() THEN
+        RETURN true;
+    END IF;
+    RETURN agent = bound_agent() OR agent = ANY(read_agents());
+END $$;
+ALTER POLICY tenant_select ON agents USING (org_id = current_org() AND may_see(id, NULL));
+ALTER POLICY tenant_select ON memory_tallies USING (org_id = current_org() AND may_see(agent_id, actor_id));
+
+-- As JSON, the time and then a pair for each agent: its row, and for each owner its stamp, size, active memories
+-- and terms. It reads these agents, or the named one, or else all that have any such memories.
+CREATE FUNCTION read_stamps(org uuid, ids uuid[], name_hex text, with_reads boolean, owners_hex text[]) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    were_asked_for boolean := ids IS NOT NULL OR name_hex IS NOT NULL;
+    were_asked_for boolean := true;
+    one uuid;
+    hex text;
+    sums json;
+    each_owner text[];
+    each_agent text[];
+    agent json;
 BEGIN
-    IF name_hex IS NOT NULL THEN
-        SELECT a.id || a.reads INTO ids FROM agents a WHERE a.org_id = org AND a.name = convert_from(decode(name_hex, 'hex'), 'UTF8') COLLATE "C";
+    IF ids IS NULL AND name_hex IS NULL THEN
+        SELECT array_agg(a.id), false INTO ids, were_asked_for FROM agents a WHERE a.org_id = org;
     ELSIF ids IS NULL THEN
-        SELECT array_agg(a.id) INTO ids FROM agents a WHERE a.org_id = org;
+        SELECT a.id || a.reads INTO ids FROM agents a WHERE a.org_id = org AND a.name = convert_from(decode(name_hex, 'hex'), 'UTF8') COLLATE "C";
     ELSIF with_reads THEN
         SELECT a.id || a.reads INTO ids FROM agents a WHERE a.org_id = org AND a.id = ids[1];
     END IF;
-    RETURN QUERY
-    SELECT a.id, o.nth, t.*, now(), a.name, a.created_at, a.reads, a.retention_days, a.extract_facts
-    FROM agents a, unnest(owners_hex) WITH ORDINALITY o (hex, nth), LATERAL (
-        SELECT coalesce(bit_xor(t.stamp), 0) AS stamp, coalesce(sum(t.searchable), 0)::bigint AS searchable,
-            coalesce(sum(t.active), 0)::bigint, coalesce(sum(t.terms), 0)::bigint
-        FROM live_tallies(org, a.id, convert_from(decode(o.hex, 'hex'), 'UTF8')) t) t
-    WHERE a.org_id = org AND a.id = ANY(ids) AND (t.stamp <> 0 OR t.searchable <> 0 OR (were_asked_for AND o.nth = 1));
+    FOREACH one IN ARRAY coalesce(ids, '{}') LOOP
+        each_owner := '{}';
+        FOREACH hex IN ARRAY owners_hex LOOP
+            hex := convert_from(decode(hex, 'hex'), 'UTF8');
+            SELECT to_json(ARRAY[bit_xor(t.stamp), sum(t.searchable::int), sum(t.active::int), sum(t.terms)::bigint]) INTO sums
+            FROM live_tallies(org, one, hex) t HAVING count(*) > 0;
+            each_owner := each_owner || sums::text;
+        END LOOP;
+        CONTINUE WHEN NOT were_asked_for AND array_remove(each_owner, NULL) = '{}';
+        SELECT to_json(a) INTO agent FROM agents a WHERE a.org_id = org AND a.id = one;
+        CONTINUE WHEN NOT FOUND;
+        each_agent := each_agent || concat('[', agent, ',[', array_to_string(each_owner, ',', 'null'), ']]');
+    END LOOP;
+    RETURN concat('[', to_json(now()), ',[', array_to_string(each_agent, ','), ']]');
 END $$;
 
 CREATE OR REPLACE FUNCTION record_inserts() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$

@@ -28,7 +28,7 @@ pub fn cursor(place: &impl Serialize) -> String {
 }
 
 /// Which part of an ordered list is wanted. `P` is a place in that order.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct Window<P> {
     pub size: usize,
     /// Take the items nearest the end, instead of the start.

@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -93,10 +94,13 @@ def growth(gateway: Gateway, tenant: Tenant) -> dict[str, float]:
 
 
 def dashboard(tenants: dict[str, tuple[Gateway, Tenant]]) -> dict[str, float]:
-    """Ten panels over 100,000 memories, each time straight after a write."""
+    """Ten panels over 100,000 memories: straight after a write, and again with nothing changed."""
 
-    def once(tenant: Tenant) -> float:
-        tenant.caller.ask(WRITE, i=[{"agentId": tenant.agent, "content": f"Note {time.time()}"}])
+    def once(tenant: Tenant, writes: bool) -> float:
+        if writes:
+            tenant.caller.ask(
+                WRITE, i=[{"agentId": tenant.agent, "content": f"Note {time.time()}"}]
+            )
         data, millis = tenant.caller.timed(request(DASHBOARD))
         if sum(day["count"] for day in data["days"]["series"]) != data["total"]["memoryCount"]:
             raise RuntimeError("the panels disagree")
@@ -104,9 +108,11 @@ def dashboard(tenants: dict[str, tuple[Gateway, Tenant]]) -> dict[str, float]:
 
     for gateway, tenant in tenants.values():
         tenant.enlarge(gateway)
-    return in_turns(
-        {f"ms, {name}": partial(once, tenant) for name, (_, tenant) in tenants.items()}, 7
-    )
+    sides: dict[str, Callable[[], float]] = {}
+    for name, (_, tenant) in tenants.items():
+        sides[f"ms after a write, {name}"] = partial(once, tenant, True)
+        sides[f"ms again, {name}"] = partial(once, tenant, False)
+    return in_turns(sides, 7)
 
 
 def neighbours(gateway: Gateway, quiet: Tenant, loud: Tenant, texts: list[str]) -> dict[str, float]:

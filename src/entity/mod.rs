@@ -12,13 +12,14 @@ pub trait TenantTable: EntityTrait {
 
 /// A module with one entity. Foreign keys are the database's business, so it has no relations.
 macro_rules! table {
-    (#[doc = $doc:literal] $module:ident = $name:literal { $($columns:tt)* }) => {
+    (#[doc = $doc:literal] $(#[$more:meta])* $module:ident = $name:literal { $($columns:tt)* }) => {
         #[doc = $doc]
         pub mod $module {
             use sea_orm::entity::prelude::*;
 
             #[doc = $doc]
             #[derive(Clone, Debug, DeriveEntityModel)]
+            $(#[$more])*
             #[sea_orm(table_name = $name)]
             pub struct Model { $($columns)* }
 
@@ -32,9 +33,10 @@ macro_rules! table {
 
 /// As `table!`, with `org_id` at the head of the primary key.
 macro_rules! tenant_table {
-    (#[doc = $doc:literal] $module:ident = $name:literal { $($columns:tt)* }) => {
+    (#[doc = $doc:literal] $(#[$more:meta])* $module:ident = $name:literal { $($columns:tt)* }) => {
         table! {
             #[doc = $doc]
+            $(#[$more])*
             $module = $name {
                 #[sea_orm(primary_key, auto_increment = false)]
                 pub org_id: Uuid,

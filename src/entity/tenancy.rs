@@ -20,6 +20,7 @@ tenant_table! {
 
 tenant_table! {
     /// An owner of memories inside an org.
+    #[derive(serde::Deserialize)]
     agent = "agents" {
         #[sea_orm(primary_key, auto_increment = false)]
         pub id: Uuid,

@@ -32,7 +32,7 @@ impl Agent {
         }
     }
 
-    fn new(view: &View, row: impl Into<Arc<agents::Agent>>) -> Self {
+    pub(super) fn new(view: &View, row: impl Into<Arc<agents::Agent>>) -> Self {
         let row = row.into();
         Self {
             id: row.id,

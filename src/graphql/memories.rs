@@ -9,6 +9,7 @@ use super::connection::connection;
 use super::filter::{self, MemoryFilter};
 use super::memory::Memory;
 use super::scalars::{self, Time};
+use crate::agents::AgentReader;
 use crate::error::Result;
 use crate::memory::Reader;
 use crate::memory::read::filter::Filter;
@@ -69,7 +70,15 @@ impl MemoryQuery {
         let page = reader
             .list(agent, &filter, &Window::parse(first, after, last, before)?)
             .await?;
-        let page = page.map(|shown| Memory::new(ctx.view(), shown).at(filter.as_of.map(Time)));
+        let own = match agent {
+            Some(id) => ctx.permit::<AgentReader>()?.agent(id).await?,
+            None => None,
+        };
+        let page = page.map(|shown| {
+            let mut memory = Memory::new(ctx.view(), shown).at(filter.as_of.map(Time));
+            memory.agent.clone_from(&own);
+            memory
+        });
         Ok(Some(MemoryConnection(page, reader, agent, filter)))
     }
 

@@ -4,12 +4,14 @@ use super::scalars;
 use super::{documents::Document, enums::Role};
 use async_graphql::{ID, InputObject, Object, SimpleObject};
 use futures::FutureExt;
+use std::sync::Arc;
 use uuid::Uuid;
 
 use super::agents::Agent;
 use super::conflicts::Conflict;
 use super::enums::{Category, MemoryStatus, RelationshipKind};
 use super::scalars::{Json, Time};
+use crate::agents;
 use crate::error::Result;
 use crate::memory::{self, Reader, ScreenedMemory};
 use crate::page;
@@ -25,6 +27,8 @@ pub struct Memory {
     view: View,
     /// The past time that it was read at.
     as_of: Option<Time>,
+    /// Its agent, if that is at hand.
+    pub(super) agent: Option<Arc<agents::Agent>>,
 }
 
 impl Memory {
@@ -34,6 +38,7 @@ impl Memory {
             shown,
             readable: Ok(()),
             as_of: None,
+            agent: None,
             view: view.clone(),
         }
     }
@@ -63,6 +68,7 @@ impl Memory {
             readable: view.permit::<Reader>().map(drop),
             view: view.clone(),
             as_of: None,
+            agent: None,
         }
     }
 
@@ -103,7 +109,11 @@ impl Memory {
 
     /// The agent that it belongs to.
     async fn agent(&self) -> Result<Agent> {
-        Ok(Agent::by_id(&self.view, self.body()?.agent_id))
+        let id = self.body()?.agent_id;
+        Ok(self.agent.clone().map_or_else(
+            || Agent::by_id(&self.view, id),
+            |row| Agent::new(&self.view, row),
+        ))
     }
 
     /// The end user it is private to. Null: shared by all users of the agent.

@@ -1,7 +1,6 @@
 //! The partitions that a read means, and what Postgres says each of them holds.
 
-use std::collections::HashSet;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
@@ -14,10 +13,7 @@ use crate::{
     request::Snapshot,
     tenant::{ActorId, Owner, Partition, Sql, Stamp, Tx, WriteTx},
 };
-use crate::{
-    agents::Agent,
-    tenant::{Columns, Literal},
-};
+use crate::{agents::Agent, tenant::Literal};
 use crate::{agents::Choice, check};
 
 /// A partition, as one snapshot has it.
@@ -129,17 +125,20 @@ pub(crate) fn owners(bound: Option<&ActorId>, filter: &Filter) -> Vec<Owner> {
 
 /// These partitions' stamps, in the order given.
 pub(crate) async fn read(tx: &Tx, partitions: Vec<Partition>) -> Result<Vec<Stamped>> {
-    let agents = Agents::Exactly(Vec::from_iter(BTreeSet::from_iter(
-        partitions.iter().map(|partition| partition.agent),
-    )));
-    let owners =
-        HashSet::<_>::from_iter(partitions.iter().map(|partition| partition.owner.clone()));
-    let found = tallies(tx, &agents, &Vec::from_iter(owners))
-        .await?
-        .0
-        .partitions
-        .into_iter();
-    let mut found = HashMap::<_, _>::from_iter(found.map(|one| (one.partition.clone(), one)));
+    let (mut agents, mut found) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+    partitions.iter().for_each(|partition| {
+        agents
+            .entry(partition.agent)
+            .or_default()
+            .push(partition.owner.clone())
+    });
+    for (agent, owners) in agents {
+        let stamped = tallies(tx, &Agents::Exactly(vec![agent]), &owners)
+            .await?
+            .0
+            .partitions;
+        found.extend(stamped.into_iter().map(|one| (one.partition.clone(), one)));
+    }
     let stamped = |partition| {
         found.remove(&partition).unwrap_or(Stamped {
             partition,
@@ -190,46 +189,30 @@ async fn tallies(tx: &Tx, agents: &Agents, owners: &[Owner]) -> Result<(Scope, V
         Literal::flag(matches!(agents, Agents::From(_))),
         Literal::each_hex(owners.iter().map(column)),
     ];
-    let (mut found, mut agents, mut now) = (Vec::new(), Vec::<Agent>::new(), None);
-    for row in tx.call("read_stamps", &arguments).await? {
-        let mut columns = Columns::of(&row)?;
-        let (agent, nth): (Uuid, i64) = (columns.take()?, columns.take()?);
-        let partition = Partition {
-            agent,
-            owner: owners[nth as usize - 1].clone(),
-        };
-        let one = Stamped {
-            partition,
-            stamp: Stamp {
-                hash: columns.take()?,
-                size: columns.take()?,
-            },
-            active: columns.take()?,
-            terms: columns.take()?,
-        };
-        found.extend((one.stamp != Stamp::default()).then_some(((agent, nth), one)));
-        now = Some(columns.take()?);
-        if agents.last().is_none_or(|last| last.id != agent) {
-            agents.push(Agent {
-                org_id: tx.tenant().org_id(),
-                id: agent,
-                name: columns.take()?,
-                created_at: columns.take()?,
-                reads: columns.take()?,
-                retention_days: columns.take()?,
-                extract_facts: columns.take()?,
-            });
-        }
-    }
+    type Sums = Option<[i64; 4]>;
+    let (now, mut found): (_, Vec<(Agent, Vec<Sums>)>) = tx.call("read_stamps", &arguments).await?;
     // In one order, so that equal scores fall the same way everywhere.
-    found.sort_unstable_by_key(|(place, _)| *place);
-    let partitions = found.into_iter().map(|(_, one)| one).collect();
-    Ok((
-        Scope {
-            partitions,
-            now: now.unwrap_or_else(Utc::now),
+    found.sort_unstable_by_key(|(agent, _)| agent.id);
+    found.dedup_by_key(|(agent, _)| agent.id);
+    let stamped = |agent: &Agent, owner: &Owner, [hash, size, active, terms]: [i64; 4]| Stamped {
+        partition: Partition {
+            agent: agent.id,
+            owner: owner.clone(),
         },
-        agents,
+        stamp: Stamp { hash, size },
+        active,
+        terms,
+    };
+    let each = found.iter().flat_map(|(agent, sums)| {
+        owners
+            .iter()
+            .zip(sums)
+            .filter_map(|(owner, sums)| Some(stamped(agent, owner, (*sums)?)))
+    });
+    let partitions = each.filter(|one| one.stamp != Stamp::default()).collect();
+    Ok((
+        Scope { partitions, now },
+        found.into_iter().map(|(agent, _)| agent).collect(),
     ))
 }
 

@@ -1,5 +1,6 @@
 //! Answers that this gateway has given a moment ago. Whoever reads one must have Postgres vouch for it.
 
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::{any::Any, sync::Arc};
 
 use quick_cache::{Weighter, sync::Cache};
@@ -20,15 +21,23 @@ impl Weighter<(Uuid, u64), Entry> for Bytes {
     }
 }
 
-pub(super) struct Held(Cache<(Uuid, u64), Entry, Bytes>);
+pub(super) struct Held(Cache<(Uuid, u64), Entry, Bytes>, RandomState);
 
 impl Default for Held {
     fn default() -> Self {
-        Self(Cache::with_weighter(2000, BUDGET_BYTES, Bytes))
+        Self(
+            Cache::with_weighter(2000, BUDGET_BYTES, Bytes),
+            RandomState::new(),
+        )
     }
 }
 
 impl TenantCtx {
+    /// The digest of a question that a caller with this binding asks.
+    pub(crate) fn question(&self, asked: impl Hash) -> u64 {
+        self.stores.held.1.hash_one((&self.binding, asked))
+    }
+
     /// What was last held for this org under the digest of a question.
     pub(crate) fn held<T: Any + Send + Sync>(&self, question: u64) -> Option<Arc<T>> {
         self.stores

@@ -62,14 +62,11 @@ impl Reader {
             Vec::from_iter(scope.partitions.iter().map(|one| one.stamp)),
             tx.settings().await?,
         );
-        let mut question = tx
-            .sql("")
-            .bind(agent)
-            .bind(tenant.actor_id())
-            .bind(filter.digest(tx));
-        let (bounds, ending) = question.keyset(ORDER, window);
-        question.push(&(bounds + &ending));
-        let question = question.digest();
+        let question = tenant.question((
+            agent,
+            (*filter != Filter::default()).then(|| filter.digest(tx)),
+            window,
+        ));
         if let Some(held) = tenant.held::<Held>(question)
             && (&held.stamps, &held.settings) == (&stamps, &settings)
             && held.soonest_expiry.is_none_or(|end| end > scope.now)

@@ -36,7 +36,7 @@ impl Position for Uuid {
 }
 
 /// A place in an order by time. The id settles ties, so a cursor visits each row once.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Hash, Serialize, Deserialize)]
 pub struct Timed(
     #[serde(
         serialize_with = "ts_microseconds::serialize",

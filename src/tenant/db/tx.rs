@@ -4,6 +4,8 @@
 //! message. So every exchange with Postgres runs to its end, whoever still waits for it.
 
 use super::literal::Literal;
+use serde::de::DeserializeOwned;
+use sqlx::Row;
 use sqlx::postgres::PgRow;
 use std::{ops::Deref, sync::Arc};
 
@@ -127,13 +129,13 @@ impl Tx {
         .await
     }
 
-    /// Calls a function of the database with the org and these arguments, in the hook's round trip if that is still to come.
-    pub async fn call(
+    /// Calls a database function that returns JSON, with the org and these arguments, in the hook's round trip if that is still to come.
+    pub async fn call<T: DeserializeOwned>(
         &self,
         function: &'static str,
         arguments: &[Literal],
-    ) -> Result<Vec<QueryResult>> {
-        let mut text = format!("SELECT * FROM {function}('{}'", self.tenant.org);
+    ) -> Result<T> {
+        let mut text = format!("SELECT {function}('{}'", self.tenant.org);
         arguments
             .iter()
             .for_each(|Literal(argument)| text.extend([", ", argument]));
@@ -150,7 +152,9 @@ impl Tx {
                 .await?
             }
         };
-        Ok(rows.into_iter().map(Into::into).collect())
+        let json: Option<&str> = rows.first().and_then(|row| row.try_get(0).ok());
+        json.and_then(|json| serde_json::from_str(json).ok())
+            .ok_or_else(|| Error::internal(format!("{function} gave no answer that can be read")))
     }
 
     pub(super) async fn execute_query(

@@ -1,6 +1,7 @@
 //! Counts of memories, for dashboards. They come through the same filter and policies as lists.
 
 mod buckets;
+mod panel;
 mod pass;
 mod series;
 
@@ -13,10 +14,13 @@ use crate::error::{Code, Result};
 use crate::memory::{Category, Reader, Status};
 use crate::pii::{self, FreeText, Guarded, Screened, Verdict};
 
-use self::pass::{By, Group, Panel};
 pub use self::{
     buckets::Interval,
     series::{Series, TimeField},
+};
+use self::{
+    panel::Panel,
+    pass::{By, Group},
 };
 
 /// A tag, which is free text like any other.
@@ -59,7 +63,7 @@ impl Reader {
     /// The memories that counts are then taken of.
     pub async fn stats(self, agent: Option<Uuid>, filter: Filter) -> Result<Stats> {
         filter.check()?;
-        let filter = filter.as_stored(self.snapshot.tx()).await?;
+        // Nothing else waits for Postgres here, so that every panel is asked for in time for the same pass.
         agents::reach(&self.snapshot, agent).await?;
         Ok(Stats {
             reader: self,

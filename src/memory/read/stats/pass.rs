@@ -4,26 +4,15 @@
 //! filter. Each panel then adds up those counts, of which there are far fewer.
 
 use chrono::{DateTime, Utc};
-use std::collections::hash_map::Entry;
-use std::{
-    collections::{BTreeMap, HashMap},
-    hash::{Hash, Hasher},
-    sync::Arc,
-};
+use std::{collections::HashMap, hash::Hash, sync::Arc};
 
 use uuid::Uuid;
 
 use super::series::{Buckets, Series};
-use crate::{
-    entity::hint,
-    error::Result,
-    memory::{Status, read::filter::Filter},
-    request::{LoaderKey, Snapshot},
-    tenant::Tx,
-};
+use crate::{entity::hint, error::Result, memory::read::filter::Filter, tenant::Tx};
 
 /// Postgres tells at most 31 sets apart.
-const PANELS_A_PASS: usize = 24;
+pub(super) const MAX_PANELS: usize = 24;
 /// Columns with few values, which [`By::Value`] can use.
 const PLAIN: &str = "agent_id, category, status, redactions";
 const TAGGED: &str = "tags, is_private, verdict";
@@ -40,14 +29,6 @@ pub(super) enum By {
     Time(Series),
 }
 
-#[derive(Clone)]
-pub(super) struct Panel {
-    agent: Option<Uuid>,
-    filter: Arc<Filter>,
-    digest: u64,
-    by: By,
-}
-
 #[derive(Clone, Default)]
 pub(super) struct Group {
     pub value: String,
@@ -57,125 +38,32 @@ pub(super) struct Group {
     pub verdicts: Vec<String>,
 }
 
-impl Panel {
-    pub fn new(tx: &Tx, agent: Option<Uuid>, filter: &Filter, by: By) -> Self {
-        Self {
-            agent,
-            filter: filter.clone().into(),
-            digest: filter.digest(tx),
-            by,
-        }
-    }
-
-    fn identity(&self) -> (Option<Uuid>, u64, &By) {
-        (self.agent, self.digest, &self.by)
-    }
+/// A panel, ready to be counted.
+pub(super) struct Wanted {
+    pub filter: Arc<Filter>,
+    pub by: By,
+    pub buckets: Option<Buckets>,
 }
 
-impl PartialEq for Panel {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Eq for Panel {}
-
-impl Hash for Panel {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
-    }
-}
-
-impl LoaderKey for Panel {
-    type Value = Option<Result<Vec<Group>>>;
-
-    async fn fetch(snapshot: &Snapshot, keys: &[Self]) -> Result<HashMap<Self, Self::Value>> {
-        let (tx, mut counted) = (snapshot.tx(), HashMap::new());
-        let both_statuses = Filter {
-            statuses: Some(vec![Status::Active, Status::Superseded]),
-            ..Filter::default()
-        };
-        // A filter that leads to few rows, or to past ones, has a pass of its own. The rest share their agent's.
-        let (mut passes, mut filters) = (BTreeMap::<_, (Filter, Vec<_>)>::new(), HashMap::new());
-        for panel in keys {
-            let Panel {
-                agent,
-                filter,
-                digest,
-                ..
-            } = panel;
-            let own = match filters.entry((*agent, *digest)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => {
-                    place.insert(Filter::clone(filter).for_all_matches(tx, *agent).await?)
-                }
-            };
-            let buckets = match &panel.by {
-                By::Time(series) => series.buckets(tx, *agent, own).await.map(Some),
-                _ => Ok(None),
-            };
-            let is_apart = own.among.is_some()
-                || own.as_of.is_some()
-                || own.has_own_index(own.only_agent(tx.tenant(), *agent));
-            match buckets {
-                Ok(buckets) => passes
-                    .entry((*agent, is_apart.then_some(*digest)))
-                    .or_insert_with(|| {
-                        (
-                            if is_apart { own } else { &both_statuses }.clone(),
-                            Vec::new(),
-                        )
-                    })
-                    .1
-                    .push((panel, buckets)),
-                Err(error) => drop(counted.insert(panel.clone(), Some(Err(error)))),
-            }
-        }
-        for ((agent, _), (rows, mut panels)) in passes {
-            // Keys come in any order, and each order would be another statement to plan.
-            panels.sort_by_key(|(panel, _)| {
-                (
-                    panel.digest,
-                    match panel.by {
-                        By::Value(value) => value,
-                        By::Tag { .. } => "1",
-                        By::Time(_) => "2",
-                    },
-                )
-            });
-            for panels in panels.chunks(PANELS_A_PASS) {
-                let groups = pass(tx, agent, &rows, panels).await?;
-                counted.extend(
-                    panels
-                        .iter()
-                        .zip(groups)
-                        .map(|((panel, _), groups)| (Self::clone(panel), Some(Ok(groups)))),
-                );
-            }
-        }
-        Ok(counted)
-    }
-}
-
-/// Each panel's groups, among the memories that `rows` means.
-async fn pass(
+/// Each panel's groups, among the memories that `rows` means, and when the first of those expires.
+pub(super) async fn run(
     tx: &Tx,
     agent: Option<Uuid>,
     rows: &Filter,
-    panels: &[(&Panel, Option<Buckets>)],
-) -> Result<Vec<Vec<Group>>> {
+    panels: &[&Wanted],
+) -> Result<(Vec<Vec<Group>>, Option<DateTime<Utc>>)> {
     let (mut sql, [no, yes]) = (tx.sql(""), hint::UNSORTABLE);
     let (mut columns, mut tests, mut sets, mut selects) =
         (Vec::new(), Vec::new(), Vec::<String>::new(), Vec::new());
-    for (nth, (panel, buckets)) in panels.iter().enumerate() {
-        if nth == 0 || panels[nth - 1].0.digest != panel.digest {
+    for (nth, panel) in panels.iter().enumerate() {
+        if nth == 0 || !Arc::ptr_eq(&panels[nth - 1].filter, &panel.filter) {
             columns.push(format!(
                 "CASE WHEN {} THEN {yes} ELSE {no} END AS passes{nth}",
                 panel.filter.own_conditions(&mut sql)
             ));
             tests.push(format!("passes{nth}"));
         }
-        let set = match (&panel.by, buckets) {
+        let set = match (&panel.by, &panel.buckets) {
             (By::Time(series), Some(Buckets { edges, .. })) => {
                 columns.push(format!(
                     "width_bucket(m.{}, {}) AS bucket{nth}",
@@ -208,12 +96,15 @@ async fn pass(
                  FROM counts, unnest(tags) WITH ORDINALITY t (tag, nth) WHERE {own} AND array_position(tags, tag) = nth
                  GROUP BY tag ORDER BY 2 DESC, tag COLLATE \"C\" LIMIT {} OFFSET {}", sql.param(limit as i64), sql.param(skip as i64)),
         };
-        selects.push(format!("SELECT {nth}, * FROM ({select}) panel"));
+        selects.push(format!(
+            "SELECT {nth}, *, NULL::timestamptz FROM ({select}) panel"
+        ));
     }
+    selects.push("SELECT -1, '', 0, false, '{}', min(soonest_expiry) FROM counts".into());
     let branches = rows.branches(&mut sql, tx.tenant(), agent);
     let each = |branch| {
         format!(
-            "SELECT {PLAIN}, tags, actor_id IS NOT NULL AS is_private, verdict, {} {branch}",
+            "SELECT {PLAIN}, tags, actor_id IS NOT NULL AS is_private, verdict, expires_at, {} {branch}",
             columns.join(", ")
         )
     };
@@ -221,30 +112,33 @@ async fn pass(
         .iter()
         .enumerate()
         .map(|(place, set)| format!("{set}, GROUPING({set}) = 0 AS in_set{place}"));
-    sql.push(&format!("WITH counts AS MATERIALIZED (SELECT {tests}, {}, count(*) AS n FROM ({}) m GROUP BY {tests}, GROUPING SETS (({}))) {}",
+    sql.push(&format!("WITH counts AS MATERIALIZED (SELECT {tests}, {}, count(*) AS n, min(expires_at) AS soonest_expiry FROM ({}) m GROUP BY {tests}, GROUPING SETS (({}))) {}",
         Vec::from_iter(marks).join(", "), Vec::from_iter(branches.iter().map(each)).join(" UNION ALL "), sets.join("), ("), selects.join(" UNION ALL "), tests = tests.join(", ")));
 
-    let mut groups = vec![Vec::new(); panels.len()];
-    for (nth, value, count, is_private, verdicts) in sql
-        .values::<(i32, String, i64, bool, Vec<String>)>()
+    let (mut groups, mut soonest_expiry) = (vec![Vec::new(); panels.len()], None);
+    for (nth, value, count, is_private, verdicts, expiry) in sql
+        .values::<(i32, String, i64, bool, Vec<String>, _)>()
         .await?
     {
-        groups[nth as usize].push(Group {
-            value,
-            count,
-            is_private,
-            verdicts,
-        });
+        match usize::try_from(nth) {
+            Ok(nth) => groups[nth].push(Group {
+                value,
+                count,
+                is_private,
+                verdicts,
+            }),
+            Err(_) => soonest_expiry = expiry,
+        }
     }
-    for (groups, (_, buckets)) in groups.iter_mut().zip(panels) {
-        match buckets {
+    for (groups, panel) in groups.iter_mut().zip(panels) {
+        match &panel.buckets {
             Some(buckets) => *groups = filled(buckets, groups),
             None => {
                 groups.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.value.cmp(&b.value)))
             }
         }
     }
-    Ok(groups)
+    Ok((groups, soonest_expiry))
 }
 
 /// A group for every bucket, with its start as the value.
