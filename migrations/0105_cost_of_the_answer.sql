@@ -129,10 +129,15 @@ BEGIN
     RETURN concat('[', to_json(now()), ',[', array_to_string(each_agent, ','), ']]');
 END $$;
 
+-- An event also says by how many bytes it changed what its org stores.
+ALTER TABLE memory_events ADD bytes integer NOT NULL DEFAULT 0;
+CREATE FUNCTION stored_bytes(content text, tags text[], metadata jsonb) RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE
+RETURN octet_length(content) + octet_length(array_to_string(tags, '')) + coalesce(octet_length(nullif(metadata, '{}')::text), 0);
+
 CREATE OR REPLACE FUNCTION record_inserts() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible)
-    SELECT org_id, id, agent_id, actor_id, 'created', status <> 'quarantined' FROM added;
+    INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible, bytes)
+    SELECT org_id, id, agent_id, actor_id, 'created', status <> 'quarantined', stored_bytes(content, tags, metadata) FROM added;
     INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp)
     SELECT org_id, agent_id, actor, count(*) FILTER (WHERE status = 'active'), count(*), sum(term_count), bit_xor(token_hash(cache_token))
     FROM added, unnest(ARRAY[actor_id, '']) actor WHERE status <> 'quarantined' GROUP BY 1, 2, 3;
@@ -142,8 +147,8 @@ END $$;
 -- When an agent is deleted, its tallies have gone before its memories do.
 CREATE OR REPLACE FUNCTION record_deletes() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible)
-    SELECT org_id, id, agent_id, actor_id, 'forgotten', status <> 'quarantined' FROM removed;
+    INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible, bytes)
+    SELECT org_id, id, agent_id, actor_id, 'forgotten', status <> 'quarantined', -stored_bytes(content, tags, metadata) FROM removed;
     INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp)
     SELECT org_id, agent_id, actor, -count(*) FILTER (WHERE status = 'active'), -count(*), -sum(term_count), bit_xor(token_hash(cache_token))
     FROM removed r, unnest(ARRAY[actor_id, '']) actor WHERE status <> 'quarantined' GROUP BY 1, 2, 3
@@ -154,24 +159,34 @@ END $$;
 CREATE OR REPLACE FUNCTION record_update() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     moved boolean := (NEW.org_id, NEW.id, NEW.agent_id, NEW.actor_id) IS DISTINCT FROM (OLD.org_id, OLD.id, OLD.agent_id, OLD.actor_id);
+    old_bytes integer := stored_bytes(OLD.content, OLD.tags, OLD.metadata);
     is_news boolean := (NEW.session_id, NEW.status, NEW.pending, NEW.content, NEW.tags, NEW.metadata, NEW.category, NEW.labels,
             NEW.observed_at, NEW.expires_at, NEW.hot_rank)
         IS DISTINCT FROM (OLD.session_id, OLD.status, OLD.pending, OLD.content, OLD.tags, OLD.metadata, OLD.category, OLD.labels,
             OLD.observed_at, OLD.expires_at, OLD.hot_rank);
 BEGIN
     IF moved THEN
-        INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible)
-        VALUES (OLD.org_id, OLD.id, OLD.agent_id, OLD.actor_id, 'forgotten', OLD.status <> 'quarantined');
+        INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible, bytes)
+        VALUES (OLD.org_id, OLD.id, OLD.agent_id, OLD.actor_id, 'forgotten', OLD.status <> 'quarantined', -old_bytes);
     END IF;
-    INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible)
+    INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible, bytes)
     VALUES (NEW.org_id, NEW.id, NEW.agent_id, NEW.actor_id, CASE WHEN moved THEN 'created' ELSE 'updated' END,
-        (moved OR is_news) AND (NEW.status <> 'quarantined' OR (OLD.status <> 'quarantined' AND NOT moved)));
+        (moved OR is_news) AND (NEW.status <> 'quarantined' OR (OLD.status <> 'quarantined' AND NOT moved)),
+        stored_bytes(NEW.content, NEW.tags, NEW.metadata) - CASE WHEN moved THEN 0 ELSE old_bytes END);
     INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp)
     SELECT OLD.org_id, OLD.agent_id, actor, -(OLD.status = 'active')::int, -1, -OLD.term_count, token_hash(OLD.cache_token)
     FROM unnest(ARRAY[OLD.actor_id, '']) actor WHERE OLD.status <> 'quarantined'
     UNION ALL
     SELECT NEW.org_id, NEW.agent_id, actor, (NEW.status = 'active')::int, 1, NEW.term_count, token_hash(NEW.cache_token)
     FROM unnest(ARRAY[NEW.actor_id, '']) actor WHERE NEW.status <> 'quarantined';
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION record_truncate() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    INSERT INTO memory_events (org_id, memory_id, agent_id, actor_id, kind, visible, bytes)
+    SELECT org_id, id, agent_id, actor_id, 'forgotten', status <> 'quarantined', -stored_bytes(content, tags, metadata) FROM memories;
+    DELETE FROM memory_tallies;
     RETURN NULL;
 END $$;
 

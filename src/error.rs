@@ -17,6 +17,8 @@ pub enum Code {
     AgentNotAuthorized,
     IpNotAllowed,
     WrongRegion,
+    OrgSuspended,
+    QuotaExceeded,
     NotFound,
     PersistedQueryNotFound,
     Conflict,
@@ -32,9 +34,12 @@ impl Code {
         match self {
             Self::BadInput | Self::LimitExceeded | Self::ActorRequired => 400,
             Self::Unauthenticated => 401,
-            Self::Forbidden | Self::AgentNotAuthorized | Self::IpNotAllowed | Self::WrongRegion => {
-                403
-            }
+            Self::Forbidden
+            | Self::AgentNotAuthorized
+            | Self::IpNotAllowed
+            | Self::WrongRegion
+            | Self::OrgSuspended
+            | Self::QuotaExceeded => 403,
             Self::NotFound | Self::PersistedQueryNotFound => 404,
             Self::Conflict => 409,
             Self::PiiRejected => 422,

@@ -124,7 +124,7 @@ impl Gateway {
             jobs.await;
         });
         let (_, _, _, jobs) = tokio::join!(
-            self.tenancy.keep_saving_key_uses(stop.clone()),
+            self.tenancy.keep_saving_uses(stop.clone()),
             http::serve(listener, self.router(), stop.clone()),
             metrics,
             jobs
@@ -137,6 +137,8 @@ impl Gateway {
         if jobs.is_err() {
             tracing::error!("the background jobs stopped, and the gateway with them");
         }
+        // The requests that were in flight at the stop.
+        self.tenancy.save_usage().await;
         self.tenancy.close().await;
     }
 }

@@ -59,6 +59,7 @@ impl Llm {
         instructions: &str,
         data: &str,
         schema: Value,
+        spent: impl FnOnce(u32),
     ) -> Result<String, String> {
         let question = json!({
         "model": self.model,
@@ -91,6 +92,17 @@ impl Llm {
             .map_err(|_| "the model's answer was too large, or was cut off")?;
         let answer: Value = serde_json::from_slice(&body.to_bytes())
             .map_err(|_| "the model's server did not answer in JSON")?;
+        // An answer that is of no use has cost its tokens all the same.
+        let tokens = |kind: &str| {
+            answer["usage"][kind]
+                .as_u64()
+                .and_then(|count| u32::try_from(count).ok())
+        };
+        spent(tokens("total_tokens").unwrap_or_else(|| {
+            tokens("prompt_tokens")
+                .unwrap_or(0)
+                .saturating_add(tokens("completion_tokens").unwrap_or(0))
+        }));
         let message = &answer["choices"][0]["message"];
         match message["content"].as_str() {
             _ if message["refusal"]

@@ -19,6 +19,8 @@ LISTS = {
     "memories by dates": 'memories(agentId: $agent, filter: {observedBefore: "2002-01-01"}) { nodes { id content } }',
     "memories as of a time": "memories(agentId: $agent, filter: {asOf: $then}) { nodes { id content } }",
     "memories counted by a tag": 'memories(filter: {tags: ["rare"]}) { totalCount }',
+    "memories in the order of change": "memories(agentId: $agent, orderBy: UPDATED_AT) { nodes { id content } }",
+    "documents": "documents(agentId: $agent) { nodes { name } }",
     "agent with its count": "agent(id: $agent) { memoryCount }",
     "agents": "agents { nodes { name memoryCount } }",
     "actors": "actors { nodes { id memoryCount } }",
@@ -82,6 +84,8 @@ ORG_READS = {
     "verifyAuditLog": "verifyAuditLog { intact }",
     "erasure": "erasure(id: $memory) { id }",
     "erasures": "erasures { nodes { id } }",
+    "tryPiiPolicy": 'tryPiiPolicy(text: "ana@example.com") { text }',
+    "usage": "usage { searches }",
     "orgPolicy": "orgPolicy { language }",
 }
 ORG_WRITES = {
@@ -96,10 +100,12 @@ ORG_WRITES = {
     "setPiiPolicy": "setPiiPolicy(input: {email: REDACT}) { language }",
 }
 OPERATOR_READS = {
+    "orgs": "orgs(first: 2) { nodes { name usage { searches } } }",
     "breakGlassRequest": "breakGlassRequest(id: $asked) { id }",
     "breakGlassRequests": "breakGlassRequests { nodes { id } }",
 }
 OPERATOR_WRITES = {
+    "updateOrg": "updateOrg(input: {id: $org, suspended: false}) { id }",
     "createOrg": 'createOrg(input: {name: "new", externalId: $new}) { created }',
     "requestBreakGlass": 'requestBreakGlass(input: {orgId: $org, scopes: ["memory:read"], reason: "timing"}) { id }',
     "redeemBreakGlass": "redeemBreakGlass(id: $approved) { secret }",

@@ -116,4 +116,6 @@ def measure(gateway: Gateway, talk: Conversation) -> dict[str, float]:
     while gateway.sql("SELECT FROM due_work() LIMIT 1"):
         time.sleep(1)
     gateway.settle()
+    # Writing out the rows that were just loaded is not the cost of their being there.
+    gateway.sql("CHECKPOINT")
     return results | {"% of a core, 5,000 orgs": idle()}

@@ -1,5 +1,6 @@
 //! Credentials, and the operators who make orgs and enter them.
 
+pub mod accounts;
 pub mod break_glass;
 pub mod keys;
 pub mod operators;
@@ -17,7 +18,7 @@ permits! {
     KeyManager = Needs::any_of(&[Scope::KeyManage]);
     /// May sign tokens.
     TokenIssuer = Needs::any_of(&[Scope::TokenIssue]);
-    /// An operator who may make orgs.
+    /// An operator who may make, list and change orgs.
     Provisioner = Needs::any_of(&[Scope::OrgProvision]);
     /// An operator who may ask to enter an org.
     BreakGlassRequester = Needs::any_of(&[Scope::CrossTenant]);

@@ -43,7 +43,7 @@ pub async fn sign_up(
         }
         Err(error) => return Err(error),
         Ok(found)
-            if found.name == name
+            if (found.name == name || found.settings["first_name"] == name)
                 && found.settings["region"].as_str() == settings.region.as_deref() =>
         {
             false

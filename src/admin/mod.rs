@@ -53,12 +53,6 @@ async fn run_each(
     Ok(())
 }
 
-/// Every org's id, name and time of making, oldest first.
-pub async fn orgs(admin_url: &str) -> anyhow::Result<Vec<Value>> {
-    let all = "SELECT json_build_object('id', org_id, 'name', name, 'createdAt', created_at) FROM orgs ORDER BY created_at, org_id";
-    across_orgs(admin_url, all).await
-}
-
 /// Every erasure, oldest first. A receipt leaves out the subject that an unfinished row holds in clear.
 pub async fn receipts(admin_url: &str) -> anyhow::Result<Vec<Receipt>> {
     let all = "SELECT to_json(e) FROM erasures e ORDER BY started_at, id";

@@ -68,27 +68,33 @@ impl Entry {
 
     /// Appends the entry. It takes no lock that another writer needs.
     pub async fn record(self, tx: &WriteTx) -> Result<()> {
+        Self::record_all(vec![self], tx).await
+    }
+
+    /// Appends these in order, with one statement.
+    pub async fn record_all(entries: Vec<Self>, tx: &WriteTx) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
         let tenant = tx.tenant();
-        tx.sql(
-            "WITH known AS (SELECT pseudonym FROM audit_pseudonyms WHERE org_id = $1 AND actor_id = $6 LIMIT 1),
-             made AS (
-                 INSERT INTO audit_pseudonyms (org_id, actor_id)
-                 SELECT $1, $6 WHERE $6 IS NOT NULL AND NOT EXISTS (SELECT FROM known) RETURNING pseudonym)
+        let row = |entry: &Self| {
+            json!({"id": Uuid::now_v7(), "action": entry.action, "key": entry.key.or(tenant.key_id()), "agent": entry.agent.or(tenant.agent_id()),
+   "actor": tenant.actor_id().or(entry.actor.as_deref()), "subjects": entry.subjects, "detail": entry.detail.to_string()})
+        };
+        let insert = tx.sql("WITH e AS MATERIALIZED (
+                 SELECT *, (SELECT pseudonym FROM audit_pseudonyms WHERE org_id = $1 AND actor_id = e.actor COLLATE \"C\" LIMIT 1) AS known
+                 FROM jsonb_to_recordset($2) e (id uuid, action text, key uuid, agent uuid, actor text, subjects uuid[], detail text)),
+             made AS (INSERT INTO audit_pseudonyms (org_id, actor_id)
+                 SELECT DISTINCT $1, actor FROM e WHERE actor IS NOT NULL AND known IS NULL RETURNING actor_id, pseudonym)
              INSERT INTO audit_entries (org_id, id, action, key_id, agent_id, actor, subjects, detail, person, grant_id)
-             VALUES ($1, $2, $3, $4, $5, (SELECT * FROM known UNION ALL SELECT * FROM made), $7, $8, $9, $10)",
-        )
-        .bind(Uuid::now_v7())
-        .bind(self.action)
-        .bind(self.key.or(tenant.key_id()))
-        .bind(self.agent.or(tenant.agent_id()))
-        .bind(tenant.actor_id().or(self.actor.as_deref()))
-        .bind(self.subjects)
-        .bind(self.detail.to_string())
-        .bind(tenant.person())
-        .bind(tenant.grant_id())
-        .execute()
-        .await?;
-        Ok(())
+             SELECT $1, id, action, key, agent, coalesce(known, (SELECT pseudonym FROM made WHERE actor_id = e.actor COLLATE \"C\")), subjects, detail, $3, $4 FROM e");
+        insert
+            .bind(Value::from_iter(entries.iter().map(row)))
+            .bind(tenant.person())
+            .bind(tenant.grant_id())
+            .execute()
+            .await
+            .map(drop)
     }
 }
 

@@ -26,6 +26,9 @@ pub const MAX_LEAVES: usize = 1000;
 #[derive(Default)]
 pub struct LogFilter {
     pub action: Option<String>,
+    pub action_prefix: Option<String>,
+    /// A sealed position, from which the list goes back.
+    pub up_to: Option<i64>,
     pub key: Option<Uuid>,
     pub grant: Option<Uuid>,
     pub agent: Option<Uuid>,
@@ -72,9 +75,13 @@ impl Auditor {
 
     /// Entries, sealed or not, newest first.
     pub async fn entries(&self, filter: LogFilter, window: &Window<Timed>) -> Result<Page<Listed>> {
-        filter.action.iter().try_for_each(|action| {
-            check::storable("filter.action", action, check::MAX_NAME_BYTES)
-        })?;
+        filter
+            .action
+            .iter()
+            .chain(&filter.action_prefix)
+            .try_for_each(|action| {
+                check::storable("filter.action", action, check::MAX_NAME_BYTES)
+            })?;
         let mut sql = self.tx().sql(format!(
             "SELECT e.*,
                 (SELECT min(position) FROM (SELECT position FROM audit_seals WHERE org_id = $1 AND entry_id = e.id {PER_ROW}) s) AS position,
@@ -98,6 +105,10 @@ impl Auditor {
         };
         let conditions = [
             filter.action.as_ref().map(|action| format!("e.action = {}", sql.param(action))),
+            filter.action_prefix.map(|start| format!("starts_with(e.action, {})", sql.param(start))),
+            // The nearest that is still there, since the entry that was asked for may be the one that has been removed.
+            filter.up_to.map(|position| format!("(e.at, e.id) <= (SELECT n.at, n.id FROM audit_seals s, LATERAL (SELECT * FROM audit_entries WHERE org_id = $1 AND id = s.entry_id {PER_ROW}) n
+                 WHERE s.org_id = $1 AND s.position <= {} ORDER BY s.position DESC LIMIT 1)", sql.param(position))),
             filter.key.map(|key| format!("e.key_id = {}", sql.param(key))),
             filter.grant.map(|grant| format!("e.grant_id = {}", sql.param(grant))),
             filter.agent.map(|agent| format!("e.agent_id = {}", sql.param(agent))),

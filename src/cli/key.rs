@@ -189,7 +189,7 @@ async fn list(org: &TenantCtx) -> anyhow::Result<Vec<Value>> {
         before: None,
     };
     loop {
-        let page = keys::list(&tx, &window).await?;
+        let page = keys::list(&tx, None, &window).await?;
         window.after = page.items.last().map(|key| key.id);
         records.extend(page.items.into_iter().map(record));
         if !page.has_next {

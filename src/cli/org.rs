@@ -1,17 +1,15 @@
 //! `memward org`.
 
+mod account;
 mod erase;
 
-use std::io::Write;
-
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::print_record;
 use super::settings::Database;
 use crate::access::orgs;
 use crate::access::sign_up::sign_up;
-use crate::admin;
 use crate::org::allowlist;
 use crate::tenant::{OPERATORS, OrgSettings, parse_region};
 use crate::text::Language;
@@ -33,22 +31,17 @@ pub enum Command {
     /// Limit the requests a second of an org, or of one of its keys
     Rate(super::rate::Args),
     /// List the orgs, oldest first
-    List(List),
+    List(account::List),
+    /// Rename, suspend or resume an org, or set its quota
+    Update(account::Update),
+    /// Print what an org has used
+    Usage(account::Usage),
     /// Erase an org from Postgres and Redis, its keys and audit log included, and print the receipt
     Erase(erase::Erase),
     /// Print every erasure's receipt as JSON Lines, to keep apart from the backups
     Receipts(erase::Receipts),
     /// After restoring a backup, repeat the erasures that it has no receipt for
     RepeatErasures(erase::Repeat),
-}
-
-#[derive(clap::Args)]
-pub struct List {
-    /// Print a JSON array
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    database: Database,
 }
 
 #[derive(clap::Args)]
@@ -82,7 +75,9 @@ fn language(name: &str) -> Result<Language, String> {
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Rate(args) => super::rate::run(args).await,
-        Command::List(args) => list(args).await,
+        Command::List(args) => account::list(args).await,
+        Command::Update(args) => account::update(args).await,
+        Command::Usage(args) => account::usage(args).await,
         Command::Erase(args) => erase::erase(args).await,
         Command::Receipts(args) => erase::receipts(args).await,
         Command::RepeatErasures(args) => erase::repeat(args).await,
@@ -120,24 +115,4 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
             )
         }
     }
-}
-
-async fn list(List { json, database }: List) -> anyhow::Result<()> {
-    let orgs = admin::orgs(&database.admin_url()?).await?;
-    let mut out = std::io::stdout().lock();
-    if json {
-        return Ok(writeln!(out, "{}", Value::from(orgs))?);
-    }
-    for org in orgs {
-        let text = |field: &str| org[field].as_str().unwrap_or_default();
-        // The name keeps JSON's escapes, so that no control character reaches the terminal.
-        writeln!(
-            out,
-            "{}  {:.10}  {}",
-            text("id"),
-            text("createdAt"),
-            org["name"]
-        )?;
-    }
-    Ok(())
 }

@@ -14,6 +14,10 @@ pub const PAST_MEMORIES_OF_AGENT: &str = "latest_revision > 0";
 pub const MEMORIES_OF_ACTORS: &str = "actor_id IS NOT NULL";
 /// Opens `memories_observed`: an agent's memories by when they were observed.
 pub const MEMORIES_BY_OBSERVATION: &str = "observed_at > '-infinity'";
+/// Opens `memories_changed`: the same by when they were last changed.
+pub const MEMORIES_BY_CHANGE: &str = "term_count >= 0";
+/// Opens `memories_documents_of_actor`: the passages of each actor's documents.
+pub const PASSAGES_OF_ACTORS: &str = "passage > 0";
 /// Opens `memories_hot_shared` and `memories_hot_private`: an agent's memories by hot rank.
 pub const MEMORIES_BY_HEAT: &str = "hot_rank > '-infinity'";
 /// Opens `memories_by_indexed`: an agent's memories that are, or are not, in the vector index.

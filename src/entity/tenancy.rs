@@ -103,3 +103,18 @@ tenant_table! {
         pub credentials: i64,
     }
 }
+
+tenant_table! {
+    /// What an org used on one day.
+    usage_day = "usage_days" {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub day: Date,
+        pub memories_written: i64,
+        pub searches: i64,
+        pub model_tokens: i64,
+        pub memories: Option<i64>,
+        pub bytes: Option<i64>,
+        pub peak_memories: Option<i64>,
+        pub peak_bytes: Option<i64>,
+    }
+}

@@ -13,6 +13,7 @@ tenant_table! {
         pub kind: String,
         pub visible: bool,
         pub sweeps: i16,
+        pub bytes: i32,
         pub due_at: DateTimeUtc,
     }
 }

@@ -150,7 +150,12 @@ async fn attempt(caller: &Caller, claimed: &Extraction) -> Result<()> {
             .as_ref()
             .ok_or_else(|| failure("this gateway has no model: set MEMWARD_LLM_URL"))?;
         let answer = llm
-            .ask(prompt::INSTRUCTIONS, &shown.data(), shown.schema())
+            .ask(
+                prompt::INSTRUCTIONS,
+                &shown.data(),
+                shown.schema(),
+                |tokens| caller.tenant.count_model_tokens(tokens),
+            )
             .await
             .map_err(failure)?;
         found = shown.read(&answer).map_err(failure)?;

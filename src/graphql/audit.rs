@@ -76,6 +76,10 @@ connection! {
 struct AuditFilter {
     /// Exactly this action.
     action: Option<String>,
+    /// An action that begins with this, such as `key.`.
+    action_prefix: Option<String>,
+    /// The entry that was sealed at this position, and those from before it.
+    up_to_position: Option<i32>,
     /// Done by this key.
     key_id: Option<ID>,
     /// Under or about this break-glass grant.
@@ -158,6 +162,8 @@ impl AuditQuery {
         let (auditor, filter) = (ctx.permit::<Auditor>()?, filter.unwrap_or_default());
         let filter = LogFilter {
             action: filter.action,
+            action_prefix: filter.action_prefix,
+            up_to: filter.up_to_position.map(Into::into),
             key: scalars::optional_uuid("filter.keyId", filter.key_id)?,
             grant: scalars::optional_uuid("filter.grantId", filter.grant_id)?,
             agent: scalars::optional_uuid("filter.agentId", filter.agent_id)?,

@@ -1,5 +1,6 @@
 //! Putting and forgetting documents.
 
+use super::connection::connection;
 use async_graphql::{Context, ID, InputObject, MaybeUndefined, Object, SimpleObject};
 
 use super::{Access, scalars};
@@ -10,6 +11,7 @@ use crate::{
         documents::{self, NewDocument},
     },
 };
+use crate::{memory::Reader, page::Window};
 
 /// A text to store as passages.
 #[derive(InputObject)]
@@ -37,6 +39,8 @@ pub struct Document {
     name: String,
     /// How many passages it has.
     passage_count: i64,
+    /// The end user that it is private to. Null if it is shared.
+    actor_id: Option<String>,
 }
 
 impl From<documents::Document> for Document {
@@ -45,13 +49,44 @@ impl From<documents::Document> for Document {
             id,
             name,
             passage_count,
+            actor_id,
         }: documents::Document,
     ) -> Self {
         Self {
             id: id.into(),
             name,
             passage_count,
+            actor_id,
         }
+    }
+}
+
+connection! {
+    /// A page of documents.
+    DocumentConnection, DocumentEdge, |document: Document| document.id.0
+}
+
+#[derive(Default)]
+pub struct DocumentQuery;
+
+#[Object]
+impl DocumentQuery {
+    /// Documents, in the order of their ids.
+    async fn documents(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Only this agent's.")] agent_id: Option<ID>,
+        #[graphql(desc = "Page size, at most 100. 20 when left out.")] first: Option<i32>,
+        #[graphql(desc = "Start after this cursor.")] after: Option<String>,
+    ) -> Result<Option<DocumentConnection>> {
+        let page = ctx
+            .permit::<Reader>()?
+            .documents(
+                scalars::optional_uuid("agentId", agent_id)?,
+                &Window::parse(first, after, None, None)?,
+            )
+            .await?;
+        Ok(Some(DocumentConnection(page.map(Into::into))))
     }
 }
 

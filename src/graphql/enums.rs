@@ -92,18 +92,35 @@ pub enum Interval {
     Hour,
     /// A calendar day, which may have 23 or 25 hours.
     Day,
+    /// A calendar week, from Monday.
+    Week,
     /// A calendar month.
     Month,
 }
 
-/// Which of a memory's times a series goes by.
+/// Which of a memory's times a list or a series goes by.
 #[derive(Enum, Clone, Copy, PartialEq, Eq)]
-#[graphql(remote = "crate::memory::read::stats::TimeField")]
+#[graphql(remote = "crate::memory::read::order::TimeField")]
+#[expect(
+    clippy::enum_variant_names,
+    reason = "these are the names of a memory's fields"
+)]
 pub enum TimeField {
     /// When the thing it tells of was seen.
     ObservedAt,
     /// When it was stored.
     CreatedAt,
+    /// When it was last revised.
+    UpdatedAt,
+}
+
+/// Which end of a list comes first.
+#[derive(Enum, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    /// The latest time first.
+    NewestFirst,
+    /// The earliest time first.
+    OldestFirst,
 }
 
 /// What became of a record.

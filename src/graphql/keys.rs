@@ -120,6 +120,8 @@ impl KeyQuery {
     async fn api_keys(
         &self,
         ctx: &Context<'_>,
+        #[graphql(desc = "Only keys that have this in their name, id or end user, in any case.")]
+        search: Option<String>,
         #[graphql(desc = "Page size, at most 100. 20 when left out.")] first: Option<i32>,
         #[graphql(desc = "Start after this cursor.")] after: Option<String>,
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
@@ -127,7 +129,10 @@ impl KeyQuery {
     ) -> Result<Option<ApiKeyConnection>> {
         let permit = ctx.permit::<KeyReader>()?;
         let page = permit
-            .keys(&Window::parse(first, after, last, before)?)
+            .keys(
+                search.as_deref(),
+                &Window::parse(first, after, last, before)?,
+            )
             .await?;
         Ok(Some(ApiKeyConnection(page.map(Into::into))))
     }

@@ -1,5 +1,6 @@
 //! Reading memories by id, by page and by heat.
 
+use super::enums::{Direction, TimeField};
 use async_graphql::MaybeUndefined;
 use async_graphql::{Context, ID, Object};
 use uuid::Uuid;
@@ -13,13 +14,13 @@ use crate::agents::AgentReader;
 use crate::error::Result;
 use crate::memory::Reader;
 use crate::memory::read::filter::Filter;
+use crate::memory::read::order::Sorting;
 use crate::memory::search::DEFAULT_TOP;
 use crate::page::{self, Window};
-use crate::tenant::Timed;
 
 connection! {
     /// A page of memories.
-    MemoryConnection(Reader, Option<Uuid>, Filter), MemoryEdge, |memory: Memory| Timed::from(&**memory.shown),
+    MemoryConnection(Reader, Option<Uuid>, Filter), MemoryEdge, |memory: Memory| memory.ordered_by.place(&memory.shown),
 
     /// How many memories match, on all pages together.
     async fn total_count(&self) -> Result<i64> {
@@ -57,6 +58,10 @@ impl MemoryQuery {
         #[graphql(desc = "Which memories. The active ones when left out.")] filter: Option<
             MemoryFilter,
         >,
+        #[graphql(desc = "The time to order by. CREATED_AT when left out.")] order_by: Option<
+            TimeField,
+        >,
+        #[graphql(desc = "NEWEST_FIRST when left out.")] direction: Option<Direction>,
         #[graphql(desc = "Page size, at most 100. 20 when left out.")] first: Option<i32>,
         #[graphql(desc = "Start after this cursor.")] after: Option<String>,
         #[graphql(desc = "Page size, counted from the end.")] last: Option<i32>,
@@ -67,8 +72,17 @@ impl MemoryQuery {
             scalars::optional_uuid("agentId", agent_id)?,
             filter::read(filter)?,
         );
+        let sorting = Sorting {
+            by: order_by.unwrap_or(TimeField::CreatedAt).into(),
+            is_oldest_first: direction == Some(Direction::OldestFirst),
+        };
         let page = reader
-            .list(agent, &filter, &Window::parse(first, after, last, before)?)
+            .list(
+                agent,
+                &filter,
+                sorting,
+                &Window::parse(first, after, last, before)?,
+            )
             .await?;
         let own = match agent {
             Some(id) => ctx.permit::<AgentReader>()?.agent(id).await?,
@@ -77,6 +91,7 @@ impl MemoryQuery {
         let page = page.map(|shown| {
             let mut memory = Memory::new(ctx.view(), shown).at(filter.as_of.map(Time));
             memory.agent.clone_from(&own);
+            memory.ordered_by = sorting.by;
             memory
         });
         Ok(Some(MemoryConnection(page, reader, agent, filter)))

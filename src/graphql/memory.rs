@@ -13,6 +13,7 @@ use super::enums::{Category, MemoryStatus, RelationshipKind};
 use super::scalars::{Json, Time};
 use crate::agents;
 use crate::error::Result;
+use crate::memory::read::order::TimeField;
 use crate::memory::{self, Reader, ScreenedMemory};
 use crate::page;
 use crate::request::View;
@@ -29,6 +30,8 @@ pub struct Memory {
     as_of: Option<Time>,
     /// Its agent, if that is at hand.
     pub(super) agent: Option<Arc<agents::Agent>>,
+    /// The time that its cursor is of, if it is in a list.
+    pub(super) ordered_by: TimeField,
 }
 
 impl Memory {
@@ -39,6 +42,7 @@ impl Memory {
             readable: Ok(()),
             as_of: None,
             agent: None,
+            ordered_by: TimeField::CreatedAt,
             view: view.clone(),
         }
     }
@@ -69,6 +73,7 @@ impl Memory {
             view: view.clone(),
             as_of: None,
             agent: None,
+            ordered_by: TimeField::CreatedAt,
         }
     }
 

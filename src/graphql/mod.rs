@@ -3,6 +3,7 @@
 //! A resolver's context holds one [`View`] and nothing else that reaches data. A view gives out
 //! permits, and every use case is a method on a permit.
 
+mod accounts;
 mod agents;
 mod audit;
 mod conflicts;
@@ -59,6 +60,8 @@ pub struct Query(
     audit::AuditQuery,
     keys::KeyQuery,
     operators::OperatorQuery,
+    accounts::AccountQuery,
+    documents::DocumentQuery,
     conflicts::ConflictQuery,
     transfer::TransferQuery,
     stats::StatsQuery,
@@ -81,6 +84,7 @@ pub struct Mutation(
     agents::AgentMutation,
     keys::KeyMutation,
     operators::OperatorMutation,
+    accounts::AccountMutation,
     tokens::TokenMutation,
     conflicts::ConflictMutation,
     feedback::FeedbackMutation,
@@ -126,10 +130,13 @@ pub fn page_size(field: &str) -> Option<u32> {
         | "apiKeys"
         | "breakGlassRequests"
         | "extractions"
-        | "facts" => page::DEFAULT_SIZE,
+        | "facts"
+        | "orgs"
+        | "documents"
+        | "byActor" => page::DEFAULT_SIZE,
         "search" | "hotMemories" => crate::memory::search::DEFAULT_TOP,
         "export" | "restore" | "previewRestore" | "rememberMany" | "previewWrites" | "byAgent"
-        | "series" | "recall" | "addMessages" => page::MAX_ITEMS,
+        | "series" | "days" | "recall" | "addMessages" => page::MAX_ITEMS,
         "reads" => 32,
         _ => return None,
     };

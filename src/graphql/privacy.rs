@@ -6,6 +6,7 @@ use super::Access;
 use super::enums::PiiAction;
 use crate::error::Result;
 use crate::memory::PiiInspector;
+use crate::memory::PolicyTester;
 use crate::networks::Networks;
 use crate::org::OrgManager;
 use crate::org::policy::PolicyStatus;
@@ -215,11 +216,48 @@ impl From<PolicyStatus> for OrgPolicy {
     }
 }
 
+/// What a policy makes of a text.
+#[derive(SimpleObject)]
+struct PiiTrial {
+    /// As it would be stored.
+    text: String,
+    /// The categories that would be replaced by placeholders.
+    redactions: Vec<String>,
+    /// Whether it would be held for review.
+    quarantined: bool,
+}
+
 #[derive(Default)]
 pub struct PrivacyQuery;
 
 #[Object]
 impl PrivacyQuery {
+    /// What the org's policy would make of a memory's text. One that it rejects gets `PII_REJECTED`. Nothing is stored or changed.
+    async fn try_pii_policy(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "At most 32 KiB.")] text: String,
+        #[graphql(desc = "A change to try with it, as `setPiiPolicy` takes it.")] policy: Option<
+            PiiPolicyInput,
+        >,
+        #[graphql(desc = "Whether the memory would be private to an end user.")] private: Option<
+            bool,
+        >,
+    ) -> Result<Option<PiiTrial>> {
+        let (tester, amendment) = (
+            ctx.permit::<PolicyTester>()?,
+            policy.map(TryInto::try_into).transpose()?,
+        );
+        let tried = tester
+            .try_policy(text, amendment.as_ref(), private == Some(true))
+            .await?;
+        Ok(Some(PiiTrial {
+            text: tried.text.content,
+            redactions: tried.redactions.names(),
+            quarantined: tried.quarantined,
+        }))
+    }
+
     /// Finds every first-tier category in a text but private addresses, whatever the org's policy. Nothing is stored.
     async fn detect_pii(
         &self,

@@ -135,9 +135,15 @@ impl ReviewMutation {
             default = false
         )]
         redact: bool,
+        #[graphql(
+            desc = "Redact all that `quarantinedMemories` masks, even what the policy allows."
+        )]
+        redact_all: Option<bool>,
     ) -> Result<Option<Memory>> {
         let reviewer = ctx.permit::<Reviewer>()?;
-        let released = reviewer.release(scalars::uuid("id", &id)?, redact).await?;
+        let released = reviewer
+            .release(scalars::uuid("id", &id)?, redact, redact_all == Some(true))
+            .await?;
         Ok(Some(Memory::touched(&ctx.view().later(), released)))
     }
 

@@ -9,6 +9,7 @@ use crate::agents::{AgentManager, AgentReader};
 use crate::audit::Auditor;
 use crate::erasure::{ActorEraser, AgentEraser, OrgEraser, ReceiptReader};
 use crate::extraction::{ExtractionReader, Extractor};
+use crate::memory::PolicyTester;
 use crate::memory::{Deleter, PiiInspector, Reader, Reviewer, Subscriber, Writer};
 use crate::org::{AllowlistReader, Member, OrgManager};
 use crate::request::{Needs, Permit};
@@ -23,7 +24,7 @@ pub const TABLE: &[Row] = &[
     ("Query", &["viewer"], Some(Member::NEEDS)),
     ("Query", &["detectPii", "redactPii"], Some(PiiInspector::NEEDS)),
     ("Query", &["agent", "agents", "node"], Some(AgentReader::NEEDS)),
-    ("Query", &["actors", "hotMemories", "memories", "memory", "recall", "search", "stats"], Some(Reader::NEEDS)),
+    ("Query", &["actors", "documents", "hotMemories", "memories", "memory", "recall", "search", "stats"], Some(Reader::NEEDS)),
     ("Query", &["extraction", "extractions"], Some(ExtractionReader::NEEDS)),
     ("Query", &["eventCursor"], Some(Subscriber::NEEDS)),
     ("Query", &["previewWrites"], Some(Writer::NEEDS)),
@@ -33,7 +34,9 @@ pub const TABLE: &[Row] = &[
     ("Query", &["erasure", "erasures"], Some(ReceiptReader::NEEDS)),
     ("Query", &["apiKeys"], Some(KeyReader::NEEDS)),
     ("Query", &["allowedCidrs"], Some(AllowlistReader::NEEDS)),
-    ("Query", &["orgPolicy"], Some(OrgManager::NEEDS)),
+    ("Query", &["orgPolicy", "usage"], Some(OrgManager::NEEDS)),
+    ("Query", &["tryPiiPolicy"], Some(PolicyTester::NEEDS)),
+    ("Query", &["orgs"], Some(Provisioner::NEEDS)),
     ("Query", &["auditCheckpoint", "auditConsistencyProof", "auditInclusionProof", "auditLeaves", "auditLog", "verifyAuditLog"], Some(Auditor::NEEDS)),
     ("Query", &["breakGlassRequest", "breakGlassRequests"], Some(BreakGlassParty::NEEDS)),
     ("Mutation", &["addMessages", "feedback", "putDocument", "relate", "remember", "rememberMany", "supersede", "updateMemory"], Some(Writer::NEEDS)),
@@ -48,7 +51,7 @@ pub const TABLE: &[Row] = &[
     ("Mutation", &["createApiKey", "revokeApiKey", "rotateApiKey"], Some(KeyManager::NEEDS)),
     ("Mutation", &["issueToken"], Some(TokenIssuer::NEEDS)),
     ("Mutation", &["setAllowedCidrs", "setLanguage", "setPiiPolicy"], Some(OrgManager::NEEDS)),
-    ("Mutation", &["createOrg"], Some(Provisioner::NEEDS)),
+    ("Mutation", &["createOrg", "updateOrg"], Some(Provisioner::NEEDS)),
     ("Mutation", &["redeemBreakGlass", "requestBreakGlass"], Some(BreakGlassRequester::NEEDS)),
     ("Mutation", &["approveBreakGlass"], Some(BreakGlassApprover::NEEDS)),
     ("Mutation", &["revokeBreakGlass"], Some(BreakGlassParty::NEEDS)),

@@ -23,6 +23,15 @@ struct AgentCount {
     count: i64,
 }
 
+/// How many memories are private to an end user.
+#[derive(SimpleObject)]
+struct ActorCount {
+    /// The end user.
+    actor_id: String,
+    /// How many.
+    count: i64,
+}
+
 /// How many memories have a category as their most confident.
 #[derive(SimpleObject)]
 struct CategoryCount {
@@ -66,7 +75,7 @@ impl TagCount {
     }
 }
 
-/// One hour, day or month of a series.
+/// One hour, day, week or month of a series.
 #[derive(SimpleObject)]
 struct Bucket {
     /// When it begins in the series' time zone, given in UTC.
@@ -98,6 +107,26 @@ impl Stats {
                 count,
             })
             .collect())
+    }
+
+    /// The end users who have most.
+    async fn by_actor(
+        &self,
+        #[graphql(desc = "At most 100. 20 when left out.")] first: Option<i32>,
+    ) -> Result<Vec<ActorCount>> {
+        let counts = self
+            .0
+            .by_actor(page::size("first", first, page::DEFAULT_SIZE)?)
+            .await?;
+        Ok(counts
+            .into_iter()
+            .map(|(actor_id, count)| ActorCount { actor_id, count })
+            .collect())
+    }
+
+    /// How many end users have any.
+    async fn actor_count(&self) -> Result<i64> {
+        self.0.actor_count().await
     }
 
     /// By most confident category.
@@ -157,7 +186,7 @@ impl Stats {
             .collect())
     }
 
-    /// Counts over time, oldest first, with empty buckets filled in. At most 2,000 buckets.
+    /// Counts over time, oldest first, with empty buckets filled in. At most 2,000 buckets. Null only with an error, which fails no other count.
     async fn series(
         &self,
         #[graphql(desc = "The length of a bucket.")] interval: Interval,
@@ -172,25 +201,29 @@ impl Stats {
         )]
         to: Option<Time>,
         #[graphql(desc = "Which time to go by. OBSERVED_AT when left out.")] of: Option<TimeField>,
-    ) -> Result<Vec<Bucket>> {
+    ) -> Option<Result<Vec<Bucket>>> {
         let (from, to) = (from.map(|time| time.0), to.map(|time| time.0));
-        let series = Series {
-            interval: interval.into(),
-            zone: crate::calendar::zone(time_zone.as_deref().unwrap_or("UTC"))?,
-            field: of.map(Into::into).unwrap_or_default(),
-            from,
-            to,
+        let counted = async {
+            let zone = crate::calendar::zone(time_zone.as_deref().unwrap_or("UTC"))?;
+            self.0
+                .series(Series {
+                    interval: interval.into(),
+                    zone,
+                    field: of.map(Into::into).unwrap_or_default(),
+                    from,
+                    to,
+                })
+                .await
         };
-        Ok(self
-            .0
-            .series(series)
-            .await?
-            .into_iter()
-            .map(|(start, count)| Bucket {
-                start: Time(start),
-                count,
-            })
-            .collect())
+        Some(counted.await.map(|counts| {
+            counts
+                .into_iter()
+                .map(|(start, count)| Bucket {
+                    start: Time(start),
+                    count,
+                })
+                .collect()
+        }))
     }
 }
 

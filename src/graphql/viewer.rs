@@ -17,6 +17,8 @@ pub struct Viewer {
     agent_id: Option<ID>,
     /// The end user that the request is bound to, by the credential or the `Memward-Actor` header.
     actor_id: Option<String>,
+    /// The id of the key, or of the key that issued the token.
+    key_id: Option<ID>,
 }
 
 /// A tenant.
@@ -49,6 +51,7 @@ impl ViewerQuery {
             scopes: view.scopes().names(),
             agent_id: agent.map(Into::into),
             actor_id: actor.map(Into::into),
+            key_id: view.key_id().map(Into::into),
         }))
     }
 }

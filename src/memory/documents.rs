@@ -16,6 +16,12 @@ use super::{
     write::{self, Entry, Incoming, Target, Write, pipeline},
 };
 use crate::{
+    agents,
+    entity::hint,
+    page::{Page, Window},
+    tenant::Order,
+};
+use crate::{
     agents::Choice,
     audit,
     blocking::offload_if_large,
@@ -46,6 +52,7 @@ pub struct Document {
     pub id: Uuid,
     pub name: String,
     pub passage_count: i64,
+    pub actor_id: Option<String>,
 }
 
 /// The same name is the same document, with no table to say so.
@@ -124,6 +131,49 @@ impl LoaderKey for PassagesOf {
 }
 
 impl Reader {
+    /// An agent's documents, or all that the caller can see, in no meaningful order.
+    pub async fn documents(
+        &self,
+        agent: Option<Uuid>,
+        window: &Window<Uuid>,
+    ) -> Result<Page<Document>> {
+        agents::reach(&self.snapshot, agent).await?;
+        let mut sql = self
+            .snapshot
+            .tx()
+            .sql("")
+            .bind(agent.or(self.caller.tenant.agent_id()));
+        let owners = match self.caller.tenant.actor_id() {
+            Some(actor) => [format!("= {}", sql.param(actor)), "IS NULL".into()]
+                .map(|owner| format!("actor_id {owner} AND {}", hint::PASSAGES_OF_ACTORS))
+                .into(),
+            None => vec!["true".to_owned()],
+        };
+        let (bounds, ending) = sql.keyset(Order::Ascending(&["document_id"]), window);
+        let select = |owner| {
+            format!("SELECT document_id, (array_agg(id ORDER BY passage))[1] FROM memories WHERE org_id = $1 AND document_id IS NOT NULL
+             AND {owner} AND (agent_id = $2) IS NOT FALSE AND {READABLE}{bounds} GROUP BY document_id")
+        };
+        sql.merge(owners.iter().map(select), &ending);
+        let Page {
+            items,
+            has_next,
+            has_previous,
+        } = window.page(sql.values::<(Uuid, Uuid)>().await?);
+        // A document's name is in its passages, where the guard sees it.
+        let passages = self
+            .memories_among(&Vec::from_iter(items.iter().map(|row| row.1)))
+            .await?;
+        let documents =
+            futures::future::try_join_all(passages.iter().map(|passage| self.document_of(passage)))
+                .await?;
+        Ok(Page {
+            items: documents.into_iter().flatten().collect(),
+            has_next,
+            has_previous,
+        })
+    }
+
     /// The document that a memory is a passage of.
     pub async fn document_of(&self, passage: &Memory) -> Result<Option<Document>> {
         let Some(id) = passage.document_id else {
@@ -133,6 +183,7 @@ impl Reader {
         Ok(Some(Document {
             id,
             name,
+            actor_id: passage.actor_id.clone(),
             passage_count: self.snapshot.load(PassagesOf(id)).await?,
         }))
     }
@@ -333,7 +384,11 @@ impl Write for Put<'_> {
         retention::renew(tx, stored).await.map(|()| true)
     }
 
-    fn audit(&self, plan: &Plan, entries: &[Entry]) -> Option<audit::Entry> {
+    fn audit(
+        &self,
+        plan: &Plan,
+        entries: &[Entry],
+    ) -> impl IntoIterator<Item = audit::Entry> + Send {
         let detail = json!({"passages": plan.count, "new": entries.len()});
         Some(
             audit::Entry::new("document.put")
@@ -349,6 +404,7 @@ impl Write for Put<'_> {
             id: self.id,
             name: self.new.name.clone(),
             passage_count: plan.count as i64,
+            actor_id: self.actor.map(Into::into),
         })
     }
 }

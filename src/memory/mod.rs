@@ -37,6 +37,8 @@ permits! {
     Reviewer = Needs::any_of(&[Scope::MemoryReview]);
     /// May follow changes to memories.
     Subscriber = Needs::any_of(&[Scope::MemorySubscribe]);
+    /// May try a PII policy on a text of its own.
+    PolicyTester = Needs::any_of(&[Scope::OrgManage]).unbound();
     /// May run the PII detector over a text of its own.
     PiiInspector = Needs::any_of(Scope::OF_AN_ORG);
 }

@@ -1,7 +1,9 @@
 //! Background work on memories. Each function does one bounded batch, and says if more may be waiting.
 
 use super::stamps;
+use crate::org::usage;
 use crate::tenant::{Owner, Partition};
+use chrono::NaiveDate;
 use sea_orm::sea_query::Expr;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
@@ -21,26 +23,34 @@ const SWEPT: i16 = 2;
 pub(super) const KEEP_SECONDS: f64 = 16.0 * 60.0;
 
 /// Takes due outbox rows one step on. A new one has its memory evicted from Redis, if that is there,
-/// and its agent tidied. It is then kept for subscribers, and deleted when next due. Rows are found
+/// its agent tidied, and its usage counted. It is then kept for subscribers, and deleted when next due. Rows are found
 /// by their state, so one that commits late is not missed.
 pub async fn outbox(tx: &WriteTx) -> Result<bool> {
     let select = format!(
-        "SELECT id, memory_id, agent_id, actor_id, sweeps, kind = 'created' FROM memory_events
+        "SELECT id, memory_id, agent_id, actor_id, sweeps, kind, bytes, (due_at AT TIME ZONE 'UTC')::date FROM memory_events
          WHERE org_id = $1 AND {} AND due_at <= now() ORDER BY due_at LIMIT $2",
         hint::EVENTS_BY_DUE_TIME
     );
-    let due: Vec<(i64, Uuid, Uuid, Option<String>, i16, bool)> =
-        tx.sql(select).bind(BATCH).values().await?;
+    type Due = (i64, Uuid, Uuid, Option<String>, i16, String, i32, NaiveDate);
+    let mut due: Vec<Due> = tx.sql(select).bind(BATCH).values().await?;
     let is_full = due.len() as i64 == BATCH;
+    due.sort_unstable_by_key(|event| (event.7, event.0));
+    let mut changes = Vec::new();
     let (mut finished, mut new, mut evictions) = (vec![], vec![], vec![]);
     let mut agents = BTreeMap::<Uuid, BTreeSet<String>>::new();
-    for (event, memory, agent, actor, sweeps, is_created) in due {
+    for (event, memory, agent, actor, sweeps, kind, bytes, day) in due {
         if sweeps >= SWEPT {
             finished.push(event);
         } else {
             new.push(event);
+            let memories = i64::from(kind == "created") - i64::from(kind == "forgotten");
+            changes.push(usage::Change {
+                day,
+                memories,
+                bytes: bytes.into(),
+            });
             agents.entry(agent).or_default().extend(actor.clone());
-            evictions.extend((!is_created).then(|| {
+            evictions.extend((kind != "created").then(|| {
                 (
                     memory,
                     Partition {
@@ -51,6 +61,7 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
             }));
         }
     }
+    usage::count(tx, &changes).await?;
     tx.tenant().cache().evict(&evictions).await;
     let until = Expr::cust_with_values(
         "clock_timestamp() + make_interval(secs => $1)",

@@ -2,8 +2,10 @@
 
 pub mod allowlist;
 pub mod policy;
+pub(crate) mod quota;
 pub mod rates;
 pub mod rescan;
+pub mod usage;
 
 use sea_orm::sea_query::Expr;
 use serde_json::Value;
@@ -51,7 +53,7 @@ impl Member {
 }
 
 /// Replaces only the keys of `change`, so settings that this build does not know survive.
-async fn save_settings(tx: WriteTx, change: Value, entry: audit::Entry) -> Result<()> {
+pub(crate) async fn save_settings(tx: WriteTx, change: Value, entry: audit::Entry) -> Result<()> {
     let merged = Expr::cust_with_values("settings || $1", [change]);
     let update = tx
         .update(org::Entity)

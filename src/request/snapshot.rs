@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use tokio::sync::Mutex;
 
@@ -79,8 +80,13 @@ impl Snapshot {
     /// Runs work that waits for another service, while the request's other fields wait to take
     /// its connection. Call it first in a use case. The work must not use this snapshot.
     pub async fn before_connecting<F: Future>(&self, work: F) -> F::Output {
-        let _under_way = self.0.dispatcher.unconnected_work.token();
+        let _under_way = self.hold_off();
         work.await
+    }
+
+    /// Keeps the request's other fields from taking its connection, for as long as the token lives.
+    pub(crate) fn hold_off(&self) -> TaskTrackerToken {
+        self.0.dispatcher.unconnected_work.token()
     }
 
     /// As [`Self::before_connecting`], for work that opens a transaction of its own. Such work

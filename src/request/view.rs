@@ -45,6 +45,10 @@ impl View {
         self.0.caller().tenant.scopes()
     }
 
+    pub fn key_id(&self) -> Option<Uuid> {
+        self.0.caller().tenant.key_id()
+    }
+
     /// The agent and the actor that the request is held to.
     pub fn bindings(&self) -> (Option<Uuid>, Option<&str>) {
         let tenant = &self.0.caller().tenant;

@@ -87,6 +87,18 @@ pub struct CredentialId {
     pub(super) pseudonym: Option<Uuid>,
 }
 
+/// Equal for callers that Postgres and every check of this gateway would treat alike.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Identity {
+    gateway: usize,
+    credential: CredentialId,
+    scopes: Scopes,
+    binding: Binding,
+    is_narrowed: bool,
+    token_expiry: Option<DateTime<Utc>>,
+    ip: Option<IpAddr>,
+}
+
 /// A verified caller inside one org.
 #[derive(Clone)]
 pub struct TenantCtx {
@@ -202,6 +214,23 @@ impl TenantCtx {
             key: self.key,
             pseudonym: self.credential.pseudonym,
         }
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity {
+            gateway: Arc::as_ptr(&self.stores).addr(),
+            credential: self.credential_id(),
+            scopes: self.scopes,
+            binding: self.binding.clone(),
+            is_narrowed: self.is_narrowed,
+            token_expiry: self.token_expiry(),
+            ip: self.ip(),
+        }
+    }
+
+    /// For when a caller of the same [`Identity`] has been through the hook since this one arrived.
+    pub(crate) fn confirm_as_one_alike(&self) {
+        self.confirmed.store(true, Ordering::Relaxed);
     }
 
     /// When a token ends by itself.

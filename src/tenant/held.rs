@@ -58,7 +58,7 @@ impl TenantCtx {
 }
 
 impl Tenancy {
-    /// They have text in them, which may have been forgotten since.
+    /// Held answers have text in them, which may have been forgotten since.
     pub fn drop_held_answers(&self) {
         self.0.held.0.clear();
     }

@@ -10,6 +10,7 @@ mod db;
 mod fingerprint;
 mod held;
 mod limits;
+mod meter;
 mod org_secret;
 mod partition;
 pub mod secret_check;
@@ -31,7 +32,7 @@ pub use self::{
         scope::{OPERATORS, Scope, Scopes},
     },
     cache::OrgCache,
-    context::{ActorId, Binding, CredentialId, TenantCtx},
+    context::{ActorId, Binding, CredentialId, Identity, TenantCtx},
     db::{
         columns::Columns,
         inspect::Deployment,
@@ -81,6 +82,7 @@ struct Stores {
     working_sets: working_sets::WorkingSets,
     fairness: Fairness,
     held: held::Held,
+    meter: meter::Meter,
     verifier: Verifier,
     /// The model that this process embeds with, if it embeds at all.
     model: std::sync::OnceLock<crate::embed::ModelInfo>,
@@ -104,6 +106,7 @@ impl Tenancy {
             ),
             fairness: Default::default(),
             held: Default::default(),
+            meter: Default::default(),
             verifier: Verifier::default(),
             model: Default::default(),
             secret_keys: settings.secret_keys,

@@ -24,12 +24,25 @@ pub struct OrgSettings {
     pub region: Option<String>,
     #[serde(skip_serializing_if = "Rates::is_empty")]
     pub rates: Rates,
+    /// An operator has shut its callers out. Its data stays.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_memories: Option<u32>,
+    /// The name that it was made with, once it has another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_name: Option<String>,
 }
 
 impl OrgSettings {
-    /// Holds a caller to the org's allowlist and home region.
+    /// Holds a caller to the org's allowlist, suspension and home region.
     pub(super) fn admit(&self, caller: &TenantCtx) -> Result<()> {
         self.allowed_cidrs.admit(caller.peer.ip, "org")?;
+        // An operator must still be able to export or erase it.
+        if self.suspended && caller.grant_id().is_none() {
+            return Err(Code::OrgSuspended
+                .error("this org is suspended; its data is kept, and its operator can resume it"));
+        }
         match self.region.as_deref() {
             Some(home) if caller.gateway_region() != Some(home) => Err(Code::WrongRegion.error(
                 format!("this org's home region is {home}; send the request to a gateway there"),

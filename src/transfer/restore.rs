@@ -204,7 +204,11 @@ impl Write for Restore<'_> {
             .map(|()| true)
     }
 
-    fn audit(&self, plan: &Plan, entries: &[Entry]) -> Option<audit::Entry> {
+    fn audit(
+        &self,
+        plan: &Plan,
+        entries: &[Entry],
+    ) -> impl IntoIterator<Item = audit::Entry> + Send {
         let lacking = self.lacking(plan);
         let count = |kind| {
             lacking

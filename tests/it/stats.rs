@@ -1,5 +1,7 @@
 //! Counts for dashboards.
 
+use crate::support::Value;
+use crate::support::text;
 use crate::support::{App, Client, column, json};
 
 async fn arrange(app: &App) -> (Client, String) {
@@ -134,4 +136,86 @@ async fn a_dashboard_of_thirty_panels_fits_the_limits() {
         org.ask(&format!("{{ {dashboard} }}"), json!({})).await["p29"]["memoryCount"],
         4
     );
+}
+
+#[tokio::test]
+async fn end_users_and_weeks_are_counted_and_a_bad_zone_fails_only_its_field() {
+    let app = App::start().await;
+    let (org, agent) = arrange(&app).await;
+    org.acting_for("bo")
+        .remember_with(
+            &agent,
+            json!({"content": "four", "observedAt": "2024-04-08"}),
+        )
+        .await;
+    let query = "{ stats { actorCount byActor { actorId count } series(interval: WEEK) { start count } bad: series(interval: DAY, timeZone: \"Mars\") { count } } }";
+    let answer = org.send(query, json!({})).await;
+    answer.fails("BAD_INPUT", "timeZone");
+    let stats = &answer.body["data"]["stats"];
+    assert_eq!(
+        (&stats["actorCount"], &stats["byActor"]),
+        (
+            &json!(2),
+            &json!([{"actorId": "bo", "count": 2}, {"actorId": "ana", "count": 1}])
+        )
+    );
+    assert_eq!(
+        (
+            &stats["series"][0]["start"],
+            column(&stats["series"], "/count").join(" ")
+        ),
+        (&json!("2024-03-25T00:00:00Z"), "2 2 1".into())
+    );
+    assert_eq!(
+        org.acting_for("ana").send(query, json!({})).await.body["data"]["stats"]["byActor"],
+        json!([{"actorId": "ana", "count": 1}])
+    );
+}
+
+#[tokio::test]
+async fn lists_page_in_each_order_and_direction() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    let (second, mut ids) = (org.create_agent("second").await, Vec::new());
+    for (of, content, year) in [
+        (&agent, "a", 2022),
+        (&second, "b", 2023),
+        (&agent, "c", 2021),
+    ] {
+        ids.push(
+            org.remember_with(
+                of,
+                json!({"content": content, "observedAt": format!("{year}-01-01")}),
+            )
+            .await,
+        );
+    }
+    org.update(&ids[0], json!({"content": "A"})).await.data();
+    let list = "query($by: TimeField, $direction: Direction, $after: String) { memories(orderBy: $by, direction: $direction, first: 1, after: $after) { nodes { content } pageInfo { endCursor } } }";
+    for (by, oldest_first) in [
+        ("CREATED_AT", "Abc"),
+        ("OBSERVED_AT", "cAb"),
+        ("UPDATED_AT", "bcA"),
+    ] {
+        for (direction, wanted) in [
+            ("OLDEST_FIRST", oldest_first.into()),
+            (
+                "NEWEST_FIRST",
+                String::from_iter(oldest_first.chars().rev()),
+            ),
+        ] {
+            let (mut after, mut seen) = (Value::Null, String::new());
+            for _ in 0..3 {
+                let page = &org
+                    .ask(
+                        list,
+                        json!({"by": by, "direction": direction, "after": after}),
+                    )
+                    .await["memories"];
+                seen += &text(&page["nodes"][0]["content"]);
+                after = page["pageInfo"]["endCursor"].clone();
+            }
+            assert_eq!(seen, wanted, "{by} {direction}");
+        }
+    }
 }

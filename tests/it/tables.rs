@@ -44,7 +44,7 @@ async fn each_table_has_an_entity_that_reads_its_rows() {
     }
     let mut tables = check_each!(
         org org_secret agent api_key sign_up
-        break_glass_request erasure memory memory_revision memory_term memory_vector
+        break_glass_request erasure memory memory_revision memory_term memory_vector usage_day
         relationship escalation memory_vote idempotency_record memory_event
         memory_tally vector_move retention_change extraction reprocessing audit_entry audit_pseudonym
         audit_queue audit_seal audit_checkpoint embedding_model expected_protection secret_check

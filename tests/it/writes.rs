@@ -67,3 +67,53 @@ async fn fields_with_transactions_of_their_own_take_turns_at_one_connection() {
     };
     join(org.ask(&query, json!({"agent": agent})), meanwhile).await;
 }
+
+#[tokio::test]
+async fn single_writes_that_share_a_transaction_keep_their_own_outcomes() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    org.ask(
+        "mutation { setPiiPolicy(input: {email: REJECT}) { language } }",
+        json!({}),
+    )
+    .await;
+    for (round, rejected) in [(0, None), (1, Some(7))] {
+        let write = async |at: u64| {
+            let (user, content) = (
+                format!("user {}", at % 2),
+                if rejected == Some(at) {
+                    "ana@example.com".into()
+                } else {
+                    format!("note {round} {at}")
+                },
+            );
+            let answer = org
+                .acting_for(&user)
+                .try_remember(
+                    &agent,
+                    json!({"content": content, "embedding": vector(round * 100 + at)}),
+                )
+                .await;
+            if rejected == Some(at) {
+                return answer.fails("PII_REJECTED", "email");
+            }
+            let memory = &answer.data()["remember"]["memory"];
+            assert_eq!([&memory["content"], &memory["actorId"]], [&content, &user]);
+        };
+        futures::future::join_all((0..24).map(write)).await;
+    }
+    assert_eq!(app.value("SELECT count(*) FROM memories").await, 47);
+    assert!(
+        app.value("SELECT count(DISTINCT xmin::text) < 47 FROM memories")
+            .await
+            == true,
+        "some went together"
+    );
+    let entries = org
+        .ask(
+            "{ auditLog(first: 100, filter: {action: \"memory.remember\"}) { nodes { id } } }",
+            json!({}),
+        )
+        .await;
+    assert_eq!(column(&entries["auditLog"]["nodes"], "/id").len(), 47);
+}

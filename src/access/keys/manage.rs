@@ -10,6 +10,7 @@ use super::{Issued, Key, NewKey, Origin, insert, mint};
 use crate::access::break_glass;
 use crate::access::{KeyManager, KeyReader};
 use crate::audit::Entry;
+use crate::check;
 use crate::entity::api_key::{Column, Entity};
 use crate::error::{Code, Result};
 use crate::page::{Page, Window};
@@ -54,12 +55,23 @@ pub(in crate::access) async fn end(tx: &WriteTx, keys: Condition) -> Result<Vec<
 }
 
 /// A page of keys, oldest first, ended ones included.
-pub async fn list(tx: &Tx, window: &Window<Uuid>) -> Result<Page<Key>> {
+pub async fn list(tx: &Tx, search: Option<&str>, window: &Window<Uuid>) -> Result<Page<Key>> {
+    search
+        .iter()
+        .try_for_each(|text| check::storable("search", text, check::MAX_NAME_BYTES))?;
+    let search = search.map(|text| {
+        Expr::cust_with_values(
+            "strpos(lower(concat_ws(' ', name, id, actor_id)), lower($1)) > 0",
+            [text],
+        )
+    });
     let own = tx
         .tenant()
         .actor_id()
         .map(|actor| Column::ActorId.eq(actor));
-    let select = tx.find(Entity).filter(no_wider(tx).await?.add_option(own));
+    let select = tx
+        .find(Entity)
+        .filter(no_wider(tx).await?.add_option(own).add_option(search));
     tx.page(select, Order::OLDEST_FIRST, window).await
 }
 
@@ -178,8 +190,8 @@ pub async fn revoke(tenant: &TenantCtx, id: Uuid, descendants: bool) -> Result<V
 
 impl KeyReader {
     /// See [`list`].
-    pub async fn keys(&self, window: &Window<Uuid>) -> Result<Page<Key>> {
-        list(self.snapshot.tx(), window).await
+    pub async fn keys(&self, search: Option<&str>, window: &Window<Uuid>) -> Result<Page<Key>> {
+        list(self.snapshot.tx(), search, window).await
     }
 }
 

@@ -1,5 +1,6 @@
-//! Pages of memories, newest first.
+//! Pages of memories.
 
+use super::order::{Sorting, TimeField};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -10,24 +11,17 @@ use crate::{
     agents::{self, Choice},
     error::Result,
     memory::{
-        Agents, Memory, Reader, ScreenedMemory,
+        Agents, Reader, ScreenedMemory,
         row::{COLUMNS, Row},
         stamps,
     },
     page::{Counted, Numbered, Page, Pager, Window},
-    tenant::{Order, OrgSettings, Stamp, Timed},
+    tenant::{OrgSettings, Stamp, Timed},
 };
 
-const ORDER: Order = Order::Descending(&["created_at", "id"]);
 /// How many times a page's size is first read in order, and then taken from an index, before each goes further.
 const FIRST_DEPTH: usize = 10;
 const DEEPER: usize = 8;
-
-impl From<&Memory> for Timed {
-    fn from(memory: &Memory) -> Self {
-        Self(memory.created_at, memory.id)
-    }
-}
 
 /// A page that has passed the guard. The same rows, settings and question would give it again, until one of them expires.
 struct Held {
@@ -44,12 +38,13 @@ impl Reader {
         &self,
         agent: Option<Uuid>,
         filter: &Filter,
+        sorting: Sorting,
         window: &Window<Timed>,
     ) -> Result<Page<ScreenedMemory>> {
         filter.check()?;
         let (tenant, tx) = (&self.caller.tenant, self.snapshot.tx());
         let Some(agent) = agent.or(tenant.agent_id()) else {
-            return Ok(self.read_page(None, filter, window).await?.0);
+            return Ok(self.read_page(None, filter, sorting, window).await?.0);
         };
         let scope = stamps::visible(
             &self.snapshot,
@@ -65,6 +60,7 @@ impl Reader {
         let question = tenant.question((
             agent,
             (*filter != Filter::default()).then(|| filter.digest(tx)),
+            sorting,
             window,
         ));
         if let Some(held) = tenant.held::<Held>(question)
@@ -73,7 +69,7 @@ impl Reader {
         {
             return self.snapshot.spend(held.bytes).map(|()| held.page.clone());
         }
-        let (page, soonest_expiry) = self.read_page(Some(agent), filter, window).await?;
+        let (page, soonest_expiry) = self.read_page(Some(agent), filter, sorting, window).await?;
         // Revisions have no stamp.
         if filter.as_of.is_none() {
             let bytes = page
@@ -102,13 +98,21 @@ impl Reader {
         &self,
         agent: Option<Uuid>,
         filter: &Filter,
+        sorting: Sorting,
         window: &Window<Timed>,
     ) -> Result<(Page<ScreenedMemory>, Option<DateTime<Utc>>)> {
         let filter = &filter.as_stored(self.snapshot.tx()).await?;
         let (mut pager, mut expiries) = (Pager::new(window), Vec::new());
         while let Some(unread) = pager.unread() {
-            let rows = self.find_rows(agent, filter, unread).await?;
-            let read = Vec::from_iter(rows.iter().map(|row| Timed(row.created_at, row.id)));
+            let rows = self.find_rows(agent, filter, sorting, unread).await?;
+            let read = Vec::from_iter(rows.iter().map(|row| {
+                Timed(
+                    sorting
+                        .by
+                        .among(row.observed_at, row.created_at, row.updated_at),
+                    row.id,
+                )
+            }));
             expiries.extend(rows.iter().filter_map(|row| row.expires_at));
             pager.add(
                 &read,
@@ -127,12 +131,23 @@ impl Reader {
         &self,
         agent: Option<Uuid>,
         filter: &Filter,
+        sorting: Sorting,
         window: &Window<Timed>,
     ) -> Result<Vec<Row>> {
         let (tx, mut depth) = (self.snapshot.tx(), FIRST_DEPTH * window.limit());
         let only = filter.only_agent(tx.tenant(), agent);
+        if sorting.by != TimeField::CreatedAt {
+            return self
+                .read_rows(
+                    agent,
+                    &filter.clone().for_all_matches(tx, agent).await?,
+                    sorting,
+                    window,
+                )
+                .await;
+        }
         while filter.can_narrow(tx, only)
-            && let Some(end) = self.place_at(only, filter, window, depth).await?
+            && let Some(end) = self.place_at(only, filter, sorting, window, depth).await?
         {
             let mut near = window.clone();
             *(if near.backwards {
@@ -140,16 +155,16 @@ impl Reader {
             } else {
                 &mut near.before
             }) = Some(end);
-            let rows = self.read_rows(agent, filter, &near).await?;
+            let rows = self.read_rows(agent, filter, sorting, &near).await?;
             if rows.len() == window.limit() {
                 return Ok(rows);
             }
             if let Some(narrowed) = filter.narrowed(tx, agent, depth).await? {
-                return self.read_rows(agent, &narrowed, window).await;
+                return self.read_rows(agent, &narrowed, sorting, window).await;
             }
             depth *= DEEPER;
         }
-        self.read_rows(agent, filter, window).await
+        self.read_rows(agent, filter, sorting, window).await
     }
 
     /// The place that lies this far into the window, among all the memories that the filter would be tried on.
@@ -157,6 +172,7 @@ impl Reader {
         &self,
         agent: Option<Uuid>,
         filter: &Filter,
+        sorting: Sorting,
         window: &Window<Timed>,
         depth: usize,
     ) -> Result<Option<Timed>> {
@@ -169,7 +185,7 @@ impl Reader {
             .unwrap_or_default();
         let ((bounds, ending), depth) = (
             sql.keyset(
-                ORDER,
+                sorting.order(),
                 &Window {
                     size: 0,
                     ..window.clone()
@@ -188,19 +204,34 @@ impl Reader {
         &self,
         agent: Option<Uuid>,
         filter: &Filter,
+        sorting: Sorting,
         window: &Window<Timed>,
     ) -> Result<Vec<Row>> {
         let mut sql = self.snapshot.tx().sql("");
-        let (branches, (bounds, ending)) = (
-            filter.branches(&mut sql, &self.caller.tenant, agent),
-            sql.keyset(ORDER, window),
-        );
-        sql.merge(
-            branches
-                .iter()
-                .map(|branch| format!("SELECT {COLUMNS} {branch}{bounds}")),
-            &ending,
-        );
+        let (tenant, (bounds, ending)) = (&self.caller.tenant, sql.keyset(sorting.order(), window));
+        let only = filter.only_agent(tenant, agent);
+        // The other times have an index only for a whole agent. Fewer rows than that, and past ones, are sorted.
+        let is_wide = tenant.actor().is_none()
+            && !filter.has_own_index(only)
+            && filter.among.is_none()
+            && filter.as_of.is_none();
+        if is_wide && sorting.by != TimeField::CreatedAt {
+            let (clause, index, only) = (
+                filter.clause(&mut sql, None),
+                sorting.by.column().1,
+                sql.param(only),
+            );
+            sql.push(&format!("SELECT m.* FROM (SELECT id AS agent FROM agents WHERE org_id = $1 AND (id = {only}) IS NOT FALSE) a,
+                 LATERAL (SELECT {COLUMNS} {clause} AND m.agent_id = a.agent AND {index}{bounds} {ending}) m {ending}"));
+        } else {
+            let branches = filter.branches(&mut sql, tenant, agent);
+            sql.merge(
+                branches
+                    .iter()
+                    .map(|branch| format!("SELECT {COLUMNS} {branch}{bounds}")),
+                &ending,
+            );
+        }
         sql.all().await
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod history;
 pub(super) mod hot;
 pub(crate) mod hydrate;
 pub mod list;
+pub mod order;
 pub mod relationships;
 pub mod stats;
 mod turns;

@@ -138,6 +138,7 @@ impl Reader {
                 })
                 .collect()
         };
+        self.caller.tenant.count_search();
         let names_users = scope
             .partitions
             .iter()

@@ -28,11 +28,18 @@ impl Reviewer {
     /// Releases a memory, and indexes it. Unless `redact` replaces what the policy forbids, in its
     /// history too, that is approved for this text. A memory that is not in quarantine is returned
     /// as it is, so a retry is harmless, unless it still holds what `redact` would have replaced.
-    pub async fn release(&self, id: Uuid, redact: bool) -> Result<ScreenedMemory> {
+    /// With `everything`, all that the reviewer was not shown is redacted, even what the policy allows.
+    pub async fn release(
+        &self,
+        id: Uuid,
+        redact: bool,
+        everything: bool,
+    ) -> Result<ScreenedMemory> {
         let mut write = Release {
             caller: &self.caller,
             id,
-            redact,
+            redact: redact || everything,
+            everything,
             redacted_up_to: 0,
         };
         loop {
@@ -49,6 +56,7 @@ struct Release<'a> {
     caller: &'a Caller,
     id: Uuid,
     redact: bool,
+    everything: bool,
     redacted_up_to: i32,
 }
 
@@ -110,7 +118,11 @@ impl Write for Release<'_> {
         if !seen.is_in_quarantine() && !self.redact {
             return Ok(Vec::new());
         }
-        let forbidden = policy.sought(policy.forbidden(seen.memory.actor_id.is_some()));
+        let forbidden = match (self.everything, policy.second_tier) {
+            (true, true) => Categories::ALL.into(),
+            (true, false) => Categories::ALL.difference(SECOND_TIER).into(),
+            (false, _) => policy.sought(policy.forbidden(seen.memory.actor_id.is_some())),
+        };
         let texts = plan
             .past
             .iter()
@@ -169,7 +181,11 @@ impl Write for Release<'_> {
         Ok(pipeline::lock_unchanged(tx, entries, false).await?.len() == entries.len())
     }
 
-    fn audit(&self, plan: &Plan, entries: &[Entry]) -> Option<audit::Entry> {
+    fn audit(
+        &self,
+        plan: &Plan,
+        entries: &[Entry],
+    ) -> impl IntoIterator<Item = audit::Entry> + Send {
         let detail = json!({"redacted": self.redact, "categories": plan.categories});
         let action = if plan.stops_at.is_none() {
             "memory.release"

@@ -158,6 +158,7 @@ impl Reader {
         let unmatchable =
             privacy::unmatchable(tx, search.query.as_deref().unwrap_or_default()).await?;
         let hits = self.hits(&scope, &search, filter, vector).await?;
+        self.caller.tenant.count_search();
         Ok(Found { hits, unmatchable })
     }
 

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::fingerprints::Owner;
 use super::input::{Fields, MAX_CONTENT_BYTES, MAX_ID_BYTES};
+use crate::blocking::SMALL;
 use crate::check;
 use crate::embed::Embedding;
 use crate::error::Result;
@@ -19,7 +20,7 @@ use crate::{agents::Choice, memory::Role};
 use serde_json::Value;
 
 /// A memory to store.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NewMemory {
     pub agent: Choice,
     pub actor: Option<ActorId>,
@@ -39,6 +40,11 @@ pub struct NewMemory {
 }
 
 impl NewMemory {
+    /// Whether it brings its vector, and has so little text that nothing about it is slow.
+    pub(super) fn is_small(&self) -> bool {
+        self.fields.embedding.is_some() && self.fields.text().size() < SMALL
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         for (field, id) in [
             ("sessionId", &self.session_id),

@@ -15,6 +15,7 @@ mod repeats;
 pub mod reprocess;
 mod store;
 mod supersede;
+mod together;
 mod update;
 
 use sea_orm::sea_query::LockType;

@@ -6,6 +6,7 @@
 //! together. If anything has changed meanwhile, the write starts over. A write with nothing slow
 //! to do reads in that same transaction.
 
+use super::Target;
 use std::collections::BTreeSet;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use crate::memory::conflicts::Statement;
 use crate::memory::prints::{self, Prints};
 use crate::memory::read::history;
 use crate::memory::row::{Row, Stored, with_ids};
+use crate::org::quota;
 use crate::pii::Action;
 use crate::pii::{Admitted, FreeText};
 use crate::rank::Outline;
@@ -88,7 +90,11 @@ pub(crate) trait Write {
     ) -> Result<bool>;
 
     /// What the audit log is told.
-    fn audit(&self, plan: &Self::Plan, entries: &[Entry]) -> Option<audit::Entry>;
+    fn audit(
+        &self,
+        plan: &Self::Plan,
+        entries: &[Entry],
+    ) -> impl IntoIterator<Item = audit::Entry> + Send;
 
     /// Does what else belongs in the transaction. `saved` has each memory's row that was written.
     async fn finish(&self, plan: Self::Plan, tx: &WriteTx, saved: Vec<Row>)
@@ -132,10 +138,15 @@ pub(crate) async fn run<W: Write>(caller: &Caller, write: &W) -> Result<W::Outpu
         let disagreements = conflicts::find(&tx, claims).await?;
         let saved = store::save(&tx, &entries).await?;
         conflicts::open(&tx, disagreements).await?;
-        if let Some(entry) = write.audit(&plan, &entries) {
-            entry.record(&tx).await?;
-        }
+        let logged = Vec::from_iter(write.audit(&plan, &entries));
+        audit::Entry::record_all(logged, &tx).await?;
         let output = write.finish(plan, &tx, saved).await?;
+        if entries
+            .iter()
+            .any(|entry| matches!(entry.target, Target::New | Target::Restored))
+        {
+            quota::require_room(&tx).await?;
+        }
         tx.commit().await?;
         return Ok(output);
     }

@@ -8,7 +8,6 @@ use uuid::Uuid;
 use super::draft::Draft;
 use super::repeats::{self, Outcome};
 use super::{Entry, NewMemory, pipeline, supersede};
-use crate::blocking::SMALL;
 use crate::error::Result;
 use crate::memory::read::hydrate;
 use crate::memory::row::{Row, with_ids};
@@ -54,7 +53,11 @@ impl Preview {
 
 impl Writer {
     /// Stores each memory that is not a repeat, and returns the results in the order given.
-    pub async fn remember(&self, inputs: Vec<NewMemory>) -> Result<Vec<Remembered>> {
+    pub async fn remember(&self, mut inputs: Vec<NewMemory>) -> Result<Vec<Remembered>> {
+        // A later write of the same key would change what this one is told.
+        if matches!(&inputs[..], [one] if one.is_small() && one.key.is_none()) {
+            return Ok(vec![self.remember_small(inputs.remove(0)).await?]);
+        }
         self.store(inputs, None, &()).await
     }
 
@@ -64,20 +67,40 @@ impl Writer {
         replaces: Option<Uuid>,
         sequel: &impl Sequel,
     ) -> Result<Vec<Remembered>> {
+        pipeline::run(&self.caller, &self.draft(inputs, replaces, sequel).await?).await
+    }
+
+    /// Stores the inputs of separate requests, each with its own entry in the audit log.
+    pub(super) async fn store_each(&self, inputs: Vec<NewMemory>) -> Result<Vec<Remembered>> {
+        pipeline::run(
+            &self.caller,
+            &Remember {
+                are_separate: true,
+                ..self.draft(inputs, None, &()).await?
+            },
+        )
+        .await
+    }
+
+    async fn draft<'a, S: Sequel>(
+        &'a self,
+        inputs: Vec<NewMemory>,
+        replaces: Option<Uuid>,
+        sequel: &'a S,
+    ) -> Result<Remember<'a, S>> {
         let tenant = &self.caller.tenant;
         let inputs = with_agents(
             inputs,
             |agent| async move { agent.find_or_make(tenant).await },
         )
         .await?;
-        let write = Remember::new(
+        Remember::new(
             &self.caller,
             &tenant.fingerprinter().await?,
             inputs,
             replaces,
             sequel,
-        )?;
-        pipeline::run(&self.caller, &write).await
+        )
     }
 
     /// What [`Self::remember`] would do. The nil id stands for an agent that is yet to be made.
@@ -156,6 +179,7 @@ struct Remember<'a, S> {
     replaces: Option<Uuid>,
     /// The nil id then stands for an agent that is yet to be made.
     is_preview: bool,
+    are_separate: bool,
 }
 
 /// For each draft, what it turns out to be, and the memory made of what the caller sent.
@@ -185,6 +209,7 @@ impl<'a, S: Sequel> Remember<'a, S> {
             drafts,
             replaces,
             is_preview: false,
+            are_separate: false,
             sequel,
         })
     }
@@ -221,7 +246,8 @@ impl<S: Sequel> Write for Remember<'_, S> {
 
     fn looks_quick(&self) -> bool {
         self.replaces.is_none()
-            && matches!(&self.drafts[..], [one] if one.given_vector.is_some() && one.input.fields.text().size() < SMALL)
+            && (self.are_separate || self.drafts.len() == 1)
+            && self.drafts.iter().all(|one| one.input.is_small())
     }
 
     async fn read(&self, tx: &Tx) -> Result<Plan> {
@@ -308,9 +334,11 @@ impl<S: Sequel> Write for Remember<'_, S> {
         Ok(entries.len() == new.len())
     }
 
-    fn audit(&self, _: &Plan, entries: &[Entry]) -> Option<audit::Entry> {
-        let memories = entries.iter().map(|entry| &entry.memory);
-        (!entries.is_empty()).then(|| audit_entry("memory.remember", memories))
+    fn audit(&self, _: &Plan, entries: &[Entry]) -> impl IntoIterator<Item = audit::Entry> + Send {
+        let requests = entries.chunks(if self.are_separate { 1 } else { usize::MAX });
+        Vec::from_iter(requests.map(|entries| {
+            audit_entry("memory.remember", entries.iter().map(|entry| &entry.memory))
+        }))
     }
 
     async fn finish(

@@ -153,7 +153,7 @@ impl Write for Update<'_> {
         Ok(true)
     }
 
-    fn audit(&self, plan: &Plan, _: &[Entry]) -> Option<audit::Entry> {
+    fn audit(&self, plan: &Plan, _: &[Entry]) -> impl IntoIterator<Item = audit::Entry> + Send {
         Some(audit_entry("memory.update", [&**plan.seen]))
     }
 

@@ -50,12 +50,13 @@ impl Tenancy {
         }
     }
 
-    /// Does so every few seconds until `stop`.
-    pub async fn keep_saving_key_uses(&self, stop: CancellationToken) {
+    /// Does so, and saves usage, every few seconds until `stop`.
+    pub async fn keep_saving_uses(&self, stop: CancellationToken) {
         while !stop.is_cancelled() {
             stop.run_until_cancelled(tokio::time::sleep(SAVE_EVERY))
                 .await;
             self.save_key_uses().await;
+            self.save_usage().await;
         }
     }
 

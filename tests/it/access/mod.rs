@@ -1,5 +1,6 @@
 //! Keys, tokens, network limits and operators.
 
+mod customers;
 mod keys;
 mod network;
 mod operators;

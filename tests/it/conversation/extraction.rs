@@ -53,7 +53,9 @@ async fn answer(
         .unwrap()
         .pop_front()
         .ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-    Ok(Json(json!({"choices": [{"message": message}]})))
+    Ok(Json(
+        json!({"choices": [{"message": message}], "usage": {"prompt_tokens": 30, "completion_tokens": 12}}),
+    ))
 }
 
 /// An org whose default agent extracts facts, and that agent.
@@ -324,6 +326,12 @@ async fn a_known_fact_that_is_said_again_can_replace_another() {
     model.will_state(json!([{"text": "Is vegan", "turns": [1], "replaces": 2}]));
     app.catch_up().await;
     assert_eq!(facts(&org).await, ["Is vegan"]);
+    app.gateway.tenancy.save_usage().await;
+    assert_eq!(
+        org.ask("{ usage { modelTokens searches } }", json!({}))
+            .await["usage"],
+        json!({"modelTokens": 42.0, "searches": 0})
+    );
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ const ROUTES: &[(&str, Scope, &str)] = &[
 /// The types of which every field needs only its parent. Connections and edges are such too.
 #[rustfmt::skip]
 const OPEN_TYPES: &[&str] = &[
-    "Actor", "AddMessagesResult", "Document", "Recall",
+    "Actor", "AddMessagesResult", "Document", "Recall", "ActorCount", "OrgAccount", "PiiTrial", "Usage", "UsageDay",
     "AgentCount", "ApiKey", "AuditCheckpoint", "AuditEntry", "AuditLeaf", "AuditVerdict",
     "BreakGlassGrant", "BreakGlassRequest", "Bucket", "CategoryCount", "Conflict", "CreatedOrg",
     "ErasureReceipt", "ExportPage", "IssuedApiKey", "IssuedToken", "Label", "MemoryRevision", "Org",

@@ -159,3 +159,27 @@ async fn what_is_caught_reaches_no_table_cache_index_or_embedder() {
     let indexed = "SELECT count(*) FROM memories WHERE status = 'quarantined' AND (embedding IS NOT NULL OR term_count > 0)";
     assert_eq!(app.value(indexed).await, 0);
 }
+
+#[tokio::test]
+async fn a_policy_can_be_tried_before_it_is_set() {
+    let app = App::start().await;
+    let org = app.org("org").await;
+    let tried = async |policy: Value| {
+        org.send("query($text: String!, $policy: PiiPolicyInput) { tryPiiPolicy(text: $text, policy: $policy) { text quarantined } }", json!({"text": EMAIL, "policy": policy})).await
+    };
+    assert_eq!(
+        tried(json!({"email": "ALLOW"})).await.data()["tryPiiPolicy"],
+        json!({"text": EMAIL, "quarantined": false})
+    );
+    assert_eq!(
+        tried(json!({"email": "QUARANTINE"})).await.data()["tryPiiPolicy"]["quarantined"],
+        true
+    );
+    tried(json!({"email": "REJECT"}))
+        .await
+        .fails("PII_REJECTED", "email");
+    assert_eq!(
+        tried(json!(null)).await.data()["tryPiiPolicy"]["text"],
+        "[REDACTED-email]"
+    );
+}

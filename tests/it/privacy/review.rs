@@ -309,3 +309,25 @@ async fn a_release_opens_the_conflicts_that_a_write_would_and_none_twice() {
         .data();
     held_and_released().await;
 }
+
+#[tokio::test]
+async fn a_release_can_redact_all_that_its_preview_masks() {
+    let app = App::start().await;
+    let (org, agent) = app.org_with_agent().await;
+    set_policy(&org, json!({"email": "ALLOW", "creditCard": "QUARANTINE"})).await;
+    let id = hold(
+        &org,
+        &agent,
+        json!({"content": format!("{EMAIL} pays with 4111 1111 1111 1111")}),
+    )
+    .await;
+    let preview = queue(&org).await[0]["content"].clone();
+    let released = org
+        .ask(
+            "mutation($id: ID!) { releaseMemory(id: $id, redactAll: true) { content } }",
+            json!({"id": id}),
+        )
+        .await;
+    assert_eq!(released["releaseMemory"]["content"], preview);
+    assert!(!preview.to_string().contains(EMAIL));
+}

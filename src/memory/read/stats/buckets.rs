@@ -1,6 +1,7 @@
-//! Hours, days and months as a time zone's clocks have them.
+//! Hours, days, weeks and months as a time zone's clocks have them.
 
 use crate::calendar::start_of_day;
+use chrono::Weekday;
 use chrono::{DateTime, Datelike, Days, Months, NaiveDate, SubsecRound, TimeDelta, Timelike, Utc};
 use chrono_tz::Tz;
 
@@ -9,6 +10,7 @@ use chrono_tz::Tz;
 pub enum Interval {
     Hour,
     Day,
+    Week,
     Month,
 }
 
@@ -33,6 +35,10 @@ pub(super) fn starts(
         Interval::Day => Box::new(std::iter::successors(Some(date), |date| {
             date.checked_add_days(Days::new(1))
         })),
+        Interval::Week => Box::new(std::iter::successors(
+            date.week(Weekday::Mon).checked_first_day(),
+            |date| date.checked_add_days(Days::new(7)),
+        )),
         Interval::Month => Box::new(std::iter::successors(date.with_day(1), |date| {
             date.checked_add_months(Months::new(1))
         })),

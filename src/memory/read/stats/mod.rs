@@ -5,6 +5,7 @@ mod panel;
 mod pass;
 mod series;
 
+use super::order::TimeField;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
@@ -14,10 +15,7 @@ use crate::error::{Code, Result};
 use crate::memory::{Category, Reader, Status};
 use crate::pii::{self, FreeText, Guarded, Screened, Verdict};
 
-pub use self::{
-    buckets::Interval,
-    series::{Series, TimeField},
-};
+pub use self::{buckets::Interval, series::Series};
 use self::{
     panel::Panel,
     pass::{By, Group},
@@ -112,6 +110,25 @@ impl Stats {
 
     pub async fn by_agent(&self) -> Result<Vec<(Uuid, i64)>> {
         self.grouped(&self.filter, "agent_id").await
+    }
+
+    /// The end users who have most.
+    pub async fn by_actor(&self, limit: usize) -> Result<Vec<(String, i64)>> {
+        Ok(self
+            .panel(&self.filter, By::Actor { limit })
+            .await?
+            .into_iter()
+            .map(|group| (group.value, group.count))
+            .collect())
+    }
+
+    pub async fn actor_count(&self) -> Result<i64> {
+        Ok(self
+            .panel(&self.filter, By::AnyActor)
+            .await?
+            .iter()
+            .map(|group| group.count)
+            .sum())
     }
 
     pub async fn by_category(&self) -> Result<Vec<(Category, i64)>> {

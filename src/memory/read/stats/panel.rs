@@ -82,6 +82,8 @@ impl LoaderKey for Panel {
                         By::Value(value) => value,
                         By::Tag { .. } => "1",
                         By::Time(_) => "2",
+                        By::Actor { .. } => "3",
+                        By::AnyActor => "4",
                     },
                 )
             });

@@ -27,6 +27,12 @@ pub(super) enum By {
         limit: usize,
     },
     Time(Series),
+    /// The end users who have most.
+    Actor {
+        limit: usize,
+    },
+    /// One group, whose count is that of the end users.
+    AnyActor,
 }
 
 #[derive(Clone, Default)]
@@ -73,6 +79,7 @@ pub(super) async fn run(
                 format!("bucket{nth}")
             }
             (By::Tag { .. }, _) => TAGGED.into(),
+            (By::Actor { .. } | By::AnyActor, _) => "actor_id".into(),
             _ => PLAIN.into(),
         };
         let place = sets
@@ -91,6 +98,8 @@ pub(super) async fn run(
         let select = match panel.by {
             By::Value(value) => by_value(value),
             By::Time(_) => by_value(&set),
+By::Actor { limit } => format!("{} HAVING value IS NOT NULL ORDER BY 2 DESC, 1 LIMIT {}", by_value(&set), sql.param(limit as i64)),
+By::AnyActor => format!("SELECT '', count(DISTINCT actor_id), false, '{{}}'::text[] FROM counts WHERE {own}"),
             // A memory counts once, however often it has the tag.
             By::Tag { skip, limit } => format!("SELECT tag, sum(n)::bigint, bool_and(is_private), array_agg(DISTINCT coalesce(verdict::text, ''))
                  FROM counts, unnest(tags) WITH ORDINALITY t (tag, nth) WHERE {own} AND array_position(tags, tag) = nth
@@ -104,7 +113,7 @@ pub(super) async fn run(
     let branches = rows.branches(&mut sql, tx.tenant(), agent);
     let each = |branch| {
         format!(
-            "SELECT {PLAIN}, tags, actor_id IS NOT NULL AS is_private, verdict, expires_at, {} {branch}",
+            "SELECT {PLAIN}, tags, actor_id, actor_id IS NOT NULL AS is_private, verdict, expires_at, {} {branch}",
             columns.join(", ")
         )
     };

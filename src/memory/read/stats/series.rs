@@ -5,8 +5,8 @@ use chrono_tz::Tz;
 use uuid::Uuid;
 
 use super::{Interval, buckets};
+use crate::memory::read::order::TimeField;
 use crate::{
-    entity::hint,
     error::{Code, Result},
     memory::read::filter::Filter,
     tenant::Tx,
@@ -15,14 +15,6 @@ use crate::{
 const MAX_BUCKETS: usize = 2000;
 
 type Time = DateTime<Utc>;
-
-/// Which of a memory's times a series goes by.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum TimeField {
-    #[default]
-    ObservedAt,
-    CreatedAt,
-}
 
 /// A series to count. A bound that is not given is that of the filter, or else of the memories.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -39,16 +31,6 @@ pub(super) struct Buckets {
     pub starts: Vec<Time>,
     /// The same, but beginning and ending where the series does.
     pub edges: Vec<Time>,
-}
-
-impl TimeField {
-    /// Its column, and what opens the index that has an agent's memories in its order.
-    pub(super) fn column(self) -> (&'static str, &'static str) {
-        match self {
-            Self::ObservedAt => ("observed_at", hint::MEMORIES_BY_OBSERVATION),
-            Self::CreatedAt => ("created_at", hint::MEMORIES_OF_AGENT),
-        }
-    }
 }
 
 impl Series {

@@ -187,7 +187,7 @@ impl Write for Reprocess<'_> {
     }
 
     /// Names the memories that have just gone into quarantine.
-    fn audit(&self, _: &Plan, entries: &[Entry]) -> Option<audit::Entry> {
+    fn audit(&self, _: &Plan, entries: &[Entry]) -> impl IntoIterator<Item = audit::Entry> + Send {
         let caught = entries
             .iter()
             .filter(|entry| !entry.is_findable())
