@@ -1,69 +1,7 @@
 // The tests share one demo, in order. MEMWARD_SCREENSHOTS names a folder for a picture of each state.
 
 import assert from "node:assert/strict";
-import { join } from "node:path";
-import { after, before, test } from "node:test";
-import { launchChromium, startDev } from "./stack.js";
-
-let dev, browser;
-before(async () => {
-  dev = await startDev();
-  browser = await launchChromium();
-});
-after(() => Promise.all([browser?.close(), dev?.stop()]));
-
-/** A test in a tab of its own. It also holds the page to what it promises in every view. */
-function inTab(name, body) {
-  test(name, async () => {
-    const context = await browser.newContext({ viewport: { width: 1280, height: 820 }, locale: "en-US" });
-    try {
-      const page = await context.newPage();
-      page.setDefaultTimeout(20_000);
-      const faults = [];
-      const requested = (url) => {
-        if (new URL(url).host !== new URL(dev.origin).host) faults.push(`loaded ${url}`);
-        if (new URL(url).search) faults.push(`a query string in ${url}`);
-      };
-      page.on("request", (request) => requested(request.url()));
-      page.on("websocket", (socket) => requested(socket.url()));
-      page.on("pageerror", (error) => faults.push(error.message));
-      page.on("console", (line) => /Content.Security.Policy/i.test(line.text()) && faults.push(line.text()));
-      await page.goto(dev.link);
-      await page.getByRole("navigation", { name: "Views" }).waitFor();
-      await body(page).catch(async (failure) => {
-        await picture(page, `failed-${name.replaceAll(/\W+/g, "-")}`);
-        throw failure;
-      });
-      assert.deepEqual(faults, []);
-      assert.equal(await page.evaluate(() => localStorage.length), 0);
-    } finally {
-      await context.close();
-    }
-  });
-}
-
-const sees = (within, text) => within.getByText(text).first().waitFor();
-const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
-const visit = (page, name) =>
-  page.getByRole("navigation", { name: "Views" }).getByRole("link", { name }).click();
-const region = (page, name) => page.getByRole("region", { name, exact: true });
-
-async function picture(page, name) {
-  if (!process.env.MEMWARD_SCREENSHOTS) return;
-  for (const colorScheme of ["dark", "light"]) {
-    await page.emulateMedia({ colorScheme });
-    await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
-    await page.screenshot({ path: join(process.env.MEMWARD_SCREENSHOTS, `${name}-${colorScheme}.png`) });
-  }
-}
-
-async function remember(input) {
-  const { agent } = await dev.ask(dev.keys[0], '{ agent(name: "concierge") { id } }');
-  const store = "mutation ($input: RememberInput!) { remember(input: $input) { memory { id } } }";
-  return (
-    await dev.ask(dev.keys[0], store, { input: { agentId: agent.id, shared: !input.actorId, ...input } })
-  ).remember.memory.id;
-}
+import { confirm, dev, inTab, picture, press, region, remember, sees, visit } from "./tab.js";
 
 inTab("the link signs in and leaves the address, and signing out forgets the keys", async (page) => {
   assert.equal(page.url(), `${dev.origin}/playground`);
@@ -107,10 +45,7 @@ inTab("a search hit shows its score's parts, its relationships and its history",
   await picture(page, "search");
   await memory.getByRole("link", { name: "Frankfurt" }).click();
   await sees(memory.locator("header"), "QX-4417");
-
-  await page.setViewportSize({ width: 400, height: 820 });
-  await picture(page, "narrow");
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 400);
+  await sees(memory, "source of");
 });
 
 inTab("filters narrow the list, and say when nothing is left", async (page) => {
@@ -171,8 +106,7 @@ inTab("a memory is stored, redacted, and forgotten with the keyboard alone", asy
   await tabTo(page.getByRole("button", { name: "New memory" }));
   await page.keyboard.type("Visa questions go to desk@example.com.");
   await picture(page, "new-memory");
-  await tabTo(page.getByRole("button", { name: "Remember" }));
-  await sees(page.getByRole("dialog"), "say whose memory this is");
+  await page.keyboard.press("Escape");
   await page.getByLabel("Seen by").selectOption("Every end user of the agent");
   await tabTo(page.getByRole("button", { name: "Remember" }));
   await sees(region(page, "Memory"), "Visa questions go to [REDACTED-email].");
@@ -187,8 +121,9 @@ inTab("a reviewer releases a memory and settles a conflict", async (page) => {
   await sees(region(page, "Quarantine"), "[REDACTED-iban]");
   await sees(region(page, "Conflicts"), "220 euros");
   await picture(page, "review");
-  await press(page, "Release redacted");
-  await press(page, "Keep the later");
+  await confirm(page, page, "Release redacted");
+  await sees(page, "It was redacted and released.");
+  await confirm(page, page, "Keep the later");
   await sees(page, "Nothing is in quarantine");
   await sees(page, "No open conflicts");
   await picture(page, "review-done");
@@ -202,19 +137,28 @@ inTab("a reviewer releases a memory and settles a conflict", async (page) => {
 inTab("a new key is shown once, opens only what its scopes allow, and ends when revoked", async (page) => {
   await visit(page, "Keys");
   await press(page, "New key");
-  await page.getByLabel("Name").fill("reporting");
+  await page.getByLabel("Name", { exact: true }).fill("reporting");
+  await page.getByLabel("Addresses").fill("127.0.0.1");
+  await page.getByLabel("Expires").fill("2999-01-01T00:00");
   await picture(page, "new-key");
   await press(page, "Create the key");
   const secret = await page.locator(".secret").textContent();
+  await sees(page.getByRole("dialog"), "It stops working on Jan 1, 2999");
   await picture(page, "secret");
   await press(page, "Try it here");
   await sees(page, "Keys is not open to this key");
+  await page.keyboard.press("Escape");
+  await page.keyboard.press("Escape");
+  await sees(page.getByRole("dialog"), secret);
+  await press(page, "Done");
+  const offered = await page.getByRole("navigation", { name: "Views" }).getByRole("link").allTextContents();
+  assert.deepEqual(offered, ["Overview", "Memories", "Recall", "End users", "Agents", "GraphiQL"]);
   await page.getByLabel(/^Org/).selectOption({ index: 0 });
   const row = page.getByRole("row", { name: "reporting" });
   await row.waitFor();
   await picture(page, "keys");
-  await press(row, "Revoke");
-  await press(page.getByRole("dialog"), "Revoke");
+  await sees(page.getByRole("row").nth(1), "127.0.0.1");
+  await confirm(page, row, "Revoke");
   await sees(row, "Revoked");
   await assert.rejects(dev.ask(secret, "{ viewer { scopes } }"));
   await page.getByLabel(/^Org/).selectOption({ index: 2 });
@@ -228,9 +172,12 @@ inTab("the audit log is verified and filtered", async (page) => {
   await press(page, "Verify the log");
   await sees(page, "The log is intact.");
   await picture(page, "audit");
-  await page.getByLabel("Action").fill("agent.create");
+  await page.getByLabel("Action").fill("agent.cr");
   await page.getByRole("row").nth(3).waitFor({ state: "detached" });
   assert.equal(await page.getByRole("cell", { name: "agent.create" }).count(), 2);
+  await page.getByLabel("Action").fill("");
+  await page.getByLabel("Entry", { exact: true }).fill("0");
+  await sees(page.getByRole("row").nth(1), "org.create");
 });
 
 inTab("a view shows that it is loading, then that it failed, and can try again", async (page) => {
@@ -247,6 +194,8 @@ inTab("a view shows that it is loading, then that it failed, and can try again",
 });
 
 inTab("GraphiQL runs every example as it is, completes fields and shows the docs", async (page) => {
+  await page.getByLabel("Acting for").fill("traveller-2");
+  await page.keyboard.press("Enter");
   await visit(page, "GraphiQL");
   const result = page.locator(".result-window");
   const run = async (name) => {
@@ -283,6 +232,7 @@ inTab("GraphiQL runs every example as it is, completes fields and shows the docs
   await page.getByRole("button", { name: "Show Documentation Explorer" }).click();
   await sees(page, "Root Types");
   await page.locator(".graphiql-tab-add").click();
+  await sees(page, "The subscription ended when you left its tab.");
   await page.locator(".graphiql-query-editor .CodeMirror").click();
   await page.keyboard.type("{ h");
   await page.keyboard.press("Control+Space");

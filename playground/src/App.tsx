@@ -1,76 +1,110 @@
-import { lazy, Suspense, useEffect, useMemo, useRef, type ComponentType } from "react";
-import { Client } from "./api/client";
-import { ClientContext, useClient, useLiveChanges, useQuery, useScope, ViewerContext } from "./api/hooks";
-import { signOut, update, useRoute, useSession } from "./session";
+import { lazy, Suspense, useEffect, useMemo, useRef, useState, type ComponentType } from "react";
+import { Client, type ApiError } from "./api/client";
+import {
+  AgentsContext,
+  ClientContext,
+  useClient,
+  useLiveChanges,
+  useQuery,
+  useViewer,
+  ViewerContext,
+} from "./api/hooks";
+import { describe, meets, NEEDS, type Needs } from "./api/needs";
+import { Overlays } from "./Overlays";
+import { useRoute } from "./route";
+import { signOut, update, useSession } from "./session";
 import { Sidebar, type Place } from "./Sidebar";
 import { Boundary, Empty, Failure, Loading } from "./ui/states";
+import { Agents } from "./views/agents/Agents";
 import { Audit } from "./views/Audit";
 import { Keys } from "./views/Keys";
 import { Memories } from "./views/memories/Memories";
 import { Overview } from "./views/Overview";
+import { Policy } from "./views/Policy";
+import { Recall } from "./views/Recall";
 import { Review } from "./views/Review";
 import { SignIn } from "./views/SignIn";
+import { Usage } from "./views/Usage";
+import { Users } from "./views/Users";
 
-const Explorer = lazy(() => import("./views/Explorer"));
-
-type View = Place & { scope?: string; Page: ComponentType };
-const VIEWS: [View, ...View[]] = [
-  { path: "overview", title: "Overview", scope: "memory:read", Page: Overview },
-  { path: "memories", title: "Memories", scope: "memory:read", Page: Memories },
-  { path: "review", title: "Review", scope: "memory:review", Page: Review },
-  { path: "keys", title: "Keys", scope: "key:read", Page: Keys },
-  { path: "audit", title: "Audit log", scope: "audit:read", Page: Audit },
-  { path: "graphiql", title: "GraphiQL", Page: Explorer },
+type View = Place & { needs?: Needs; Page: ComponentType };
+const GRAPHIQL: View = { path: "graphiql", title: "GraphiQL", Page: lazy(() => import("./views/Explorer")) };
+const VIEWS: View[] = [
+  { path: "overview", title: "Overview", needs: NEEDS.read, Page: Overview },
+  { path: "memories", title: "Memories", needs: NEEDS.read, Page: Memories },
+  { path: "recall", title: "Recall", needs: NEEDS.read, Page: Recall },
+  { path: "users", title: "End users", needs: NEEDS.seeUsers, Page: Users },
+  { path: "agents", title: "Agents", needs: NEEDS.seeAgents, Page: Agents },
+  { path: "review", title: "Review", needs: NEEDS.review, Page: Review },
+  { path: "policy", title: "PII policy", needs: NEEDS.manageOrg, Page: Policy },
+  { path: "keys", title: "Keys", needs: NEEDS.seeKeys, Page: Keys },
+  { path: "usage", title: "Usage", needs: NEEDS.manageOrg, Page: Usage },
+  { path: "audit", title: "Audit log", needs: NEEDS.audit, Page: Audit },
+  GRAPHIQL,
 ];
 
 export function App() {
   const { key, actor } = useSession();
   const client = useMemo(() => (key ? new Client(key, actor) : null), [key, actor]);
-  if (!client) return <SignIn />;
-  // Keyed, so that nothing read as one org or end user is still on screen for the next.
   return (
-    <ClientContext value={client} key={`${key} ${actor}`}>
-      <SignedIn />
-    </ClientContext>
+    <>
+      {client ? (
+        // Keyed, so that nothing read as one org or end user is still on screen for the next.
+        <ClientContext value={client} key={`${key} ${actor}`}>
+          <SignedIn />
+        </ClientContext>
+      ) : (
+        <SignIn />
+      )}
+      <Overlays />
+    </>
   );
 }
 
+/** Takes the whole console away as soon as any request finds that the credential is shut out. */
 function SignedIn() {
   const client = useClient();
-  const { data, error } = useQuery("Viewer", {});
-  // A passing failure must not close a dialog that shows a new key for the only time.
-  if (data?.viewer && error?.code !== "UNAUTHENTICATED") {
-    return (
-      <ViewerContext value={data.viewer}>
-        <Console />
-      </ViewerContext>
-    );
-  }
+  const [refusal, setRefusal] = useState<ApiError>();
+  useEffect(() => client.onShutOut(setRefusal), [client]);
+  return refusal ? <Closed error={refusal} onRetry={() => setRefusal(undefined)} /> : <Admitted />;
+}
+
+function Admitted() {
+  const client = useClient();
+  const { data, error } = useQuery("Viewer", {}, "polled");
+  // A passing failure must not take a draft away.
+  if (!data?.viewer) return error ? <Closed error={error} onRetry={() => client.changed()} /> : <Loading />;
+  return (
+    <ViewerContext value={data.viewer}>
+      <Console />
+    </ViewerContext>
+  );
+}
+
+function Closed({ error, onRetry }: { error: ApiError; onRetry: () => void }) {
+  const client = useClient();
   return (
     <main className="gate">
-      {error ? (
-        <div className="card stack">
-          <h1>Cannot open the console</h1>
-          <Failure error={error} />
-          <div className="row">
-            <button onClick={() => client.changed()}>Try again</button>
-            {client.actor && (
-              <button onClick={() => update({ actor: "" })}>Stop acting for the end user</button>
-            )}
-            <button onClick={() => signOut([client.key])}>Use another key</button>
-          </div>
+      <div className="card stack">
+        <h1>Cannot open the console</h1>
+        <Failure error={error} />
+        <div className="row">
+          <button onClick={onRetry}>Try again</button>
+          {client.actor && (
+            <button onClick={() => update({ actor: "" })}>Stop acting for the end user</button>
+          )}
+          <button onClick={() => signOut([client.key])}>Use another key</button>
         </div>
-      ) : (
-        <Loading />
-      )}
+      </div>
     </main>
   );
 }
 
 function Console() {
-  const route = useRoute();
-  const view = VIEWS.find(({ path }) => path === route.view) ?? VIEWS[0];
-  const allowed = useScope(view.scope ?? "") || !view.scope;
+  const [route, viewer] = [useRoute(), useViewer()];
+  const offered = VIEWS.filter(({ needs }) => !needs || meets(viewer, needs));
+  const view = VIEWS.find(({ path }) => path === route.view) ?? offered[0] ?? GRAPHIQL;
+  const agents = useQuery("AgentNames", meets(viewer, NEEDS.seeAgents) ? {} : null);
   const liveness = useLiveChanges();
   const main = useRef<HTMLElement>(null);
   useEffect(() => {
@@ -82,16 +116,18 @@ function Console() {
       <button className="skip" onClick={() => main.current?.focus()}>
         Skip to content
       </button>
-      <Sidebar places={VIEWS} current={view} liveness={liveness} />
+      <Sidebar places={offered} current={view} liveness={liveness} />
       <main ref={main} tabIndex={-1} key={view.path} className={`view-${view.path}`}>
         <Boundary>
           <Suspense fallback={<Loading />}>
-            {allowed ? (
-              <view.Page />
+            {view.needs && !offered.includes(view) ? (
+              <Empty title={`${view.title} is not open to this key`}>It needs {describe(view.needs)}.</Empty>
+            ) : agents.stale ? (
+              <Loading />
             ) : (
-              <Empty title={`${view.title} is not open to this key`}>
-                It needs the scope <code>{view.scope}</code>.
-              </Empty>
+              <AgentsContext value={agents.data?.agents?.nodes ?? []}>
+                <view.Page />
+              </AgentsContext>
             )}
           </Suspense>
         </Boundary>

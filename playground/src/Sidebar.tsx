@@ -1,6 +1,6 @@
-import { useContext, useEffect, useState } from "react";
+import { useEffect, useState } from "react";
 import { Client } from "./api/client";
-import { ViewerContext, type Liveness } from "./api/hooks";
+import { useViewer, type Liveness } from "./api/hooks";
 import { signOut, update, useSession, useTheme } from "./session";
 import { Dialog } from "./ui/Dialog";
 import { Field, submitted } from "./ui/forms";
@@ -78,17 +78,17 @@ let changedBy: "org" | "actor" | undefined;
 
 function Identity() {
   const { keys, key, actor } = useSession();
-  const viewer = useContext(ViewerContext);
+  const viewer = useViewer();
   const names = useOrgNames(keys);
-  const bound = !actor && viewer?.actorId;
+  const bound = !actor && viewer.actorId;
   const label = (of: string, place: number) => {
-    const name = of === key ? viewer?.org.name : names[place];
+    const name = of === key ? viewer.org.name : names[place];
     if (!name) return `Key ${place + 1}`;
     return names.filter((other) => other === name).length > 1 ? `${name}, key ${place + 1}` : name;
   };
-  const actFor = (next: string) => {
+  const actFor = (next: string, keepsFocus = true) => {
     if (next === actor) return;
-    changedBy = "actor";
+    changedBy = keepsFocus ? "actor" : undefined;
     update({ actor: next });
   };
   return (
@@ -117,10 +117,10 @@ function Identity() {
             autoComplete="off"
             autoFocus={changedBy === "actor"}
             placeholder="All end users"
-            title="Type an end user's id and press Enter"
             defaultValue={bound || actor}
             disabled={Boolean(bound)}
             onChange={(event) => event.target.value || actFor("")}
+            onBlur={(event) => actFor(event.target.value.trim(), false)}
           />
         </Field>
       </form>

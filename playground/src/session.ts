@@ -1,6 +1,8 @@
-// Credentials, the theme and the route. What is kept is kept in sessionStorage, for this tab alone.
+// Credentials, the theme and passing messages. What is kept is kept in sessionStorage, for this tab alone.
 
 import { useSyncExternalStore } from "react";
+import type { IssuedFragment } from "../generated/api";
+import { go, here } from "./route";
 
 export type Theme = "light" | "dark";
 
@@ -35,6 +37,9 @@ function theme(): Theme {
 }
 
 export function update(change: Partial<Session>) {
+  // One org's filters and cursors mean nothing to the next.
+  if (session.key && "key" in change && change.key !== session.key && location.hash.includes("?"))
+    go(here({ params: {} }), false);
   session = { ...session, ...change };
   try {
     sessionStorage.setItem(SLOT, JSON.stringify(session));
@@ -49,6 +54,11 @@ export const isCredential = (text: string) => /^[!-~]+$/.test(text);
 
 export function signIn(keys: string[]) {
   update({ keys: [...new Set([...session.keys, ...keys])], key: keys[0], actor: "" });
+}
+
+/** Goes on with the successor of the key in use. */
+export function replaceKey(successor: string) {
+  update({ keys: session.keys.map((key) => (key === session.key ? successor : key)), key: successor });
 }
 
 export function signOut(of: string[]) {
@@ -81,8 +91,19 @@ export function startSession() {
 export const useSession = () => useSyncExternalStore(subscribe, () => session);
 export const useTheme = () => useSyncExternalStore(subscribe, theme);
 
-/** The view and the id in an address such as `#/memories/<id>`. */
-export function useRoute() {
-  const [, view, id] = useSyncExternalStore(subscribe, () => location.hash).split("/");
-  return { view, id };
+export type Issued = IssuedFragment;
+let passing: { notice?: { text: string }; issued?: Issued | null } = {};
+
+/** Says what an action did. With no text, takes that away. */
+export function announce(text?: string) {
+  passing = { ...passing, notice: text ? { text } : undefined };
+  notify();
 }
+
+/** Shows a new key until its holder is done with it. */
+export function showKey(issued?: Issued | null) {
+  passing = { ...passing, issued };
+  notify();
+}
+
+export const usePassing = () => useSyncExternalStore(subscribe, () => passing);

@@ -35,6 +35,10 @@ export class ApiError extends Error {
   }
 }
 
+/** The codes that mean that no request of this credential will be let in. */
+const SHUT_OUT = ["UNAUTHENTICATED", "ORG_SUSPENDED", "IP_NOT_ALLOWED"];
+const patienceMs = (name: Operation) => (/^(PutDocument|Erase|Verify)/.test(name) ? 330_000 : 35_000);
+
 interface Reply<Data> {
   data?: Data;
   errors?: { message: string; extensions?: { code?: string } }[];
@@ -45,6 +49,7 @@ export class Client {
   readonly headers: Record<string, string>;
   /** Says "change" when what was read may be out of date. */
   readonly events = new EventTarget();
+  private shutOut?: (error: ApiError) => void;
 
   constructor(
     readonly key: string,
@@ -56,19 +61,35 @@ export class Client {
   }
 
   async request<Name extends Operation>(name: Name, variables: Variables<Name>, signal?: AbortSignal) {
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), patienceMs(name));
     const response = await fetch(ENDPOINT, {
       method: "POST",
       headers: { ...this.headers, "content-type": "application/json" },
       body: JSON.stringify({ query: documentOf(name), variables }),
-      signal,
-    }).catch(() => {
-      throw new ApiError("The gateway cannot be reached.");
-    });
-    const reply = (await response.json().catch(() => ({}))) as Reply<Result<Name>>;
-    const [error] = reply.errors ?? [];
-    if (error) throw new ApiError(error.message, error.extensions?.code);
+      signal: AbortSignal.any(signal ? [signal, late.signal] : [late.signal]),
+    }).catch(() => undefined);
+    const reply = ((await response?.json().catch(() => undefined)) ?? {}) as Reply<Result<Name>>;
+    clearTimeout(timer);
+    if (!response || late.signal.aborted) {
+      const cause = late.signal.aborted
+        ? "The gateway did not answer in time."
+        : "The gateway cannot be reached.";
+      const isChange = documentOf(name).includes(`mutation ${name}`);
+      throw new ApiError(isChange ? `${cause} The change may have been made all the same.` : cause);
+    }
+    const [first] = reply.errors ?? [];
+    if (first) {
+      const error = new ApiError(first.message, first.extensions?.code);
+      if (SHUT_OUT.includes(error.code ?? "")) this.shutOut?.(error);
+      throw error;
+    }
     if (!reply.data) throw new ApiError(`The gateway answered with status ${response.status}.`);
     return reply.data;
+  }
+
+  onShutOut(listener: (error: ApiError) => void) {
+    this.shutOut = listener;
   }
 
   changed() {

@@ -1,10 +1,16 @@
-import { createContext, useContext, useEffect, useState } from "react";
+import { createContext, useContext, useEffect, useRef, useState } from "react";
+import { announce } from "../session";
 import { ApiError, documentOf, type Client, type Operation, type Result, type Variables } from "./client";
+import { meets, NEEDS } from "./needs";
 
 export type Viewer = NonNullable<Result<"Viewer">["viewer"]>;
 
 export const ClientContext = createContext<Client | null>(null);
 export const ViewerContext = createContext<Viewer | null>(null);
+export const AgentsContext = createContext<{ id: string; name: string }[]>([]);
+
+/** The first hundred agents that the credential reaches. */
+export const useAgents = () => useContext(AgentsContext);
 
 export function useClient(): Client {
   const client = useContext(ClientContext);
@@ -12,9 +18,16 @@ export function useClient(): Client {
   return client;
 }
 
-/** Whether the credential has a scope. Asking without it would put a refusal in the audit log. */
-export function useScope(scope: string): boolean {
-  return useContext(ViewerContext)?.scopes.includes(scope) ?? false;
+export function useViewer(): Viewer {
+  const viewer = useContext(ViewerContext);
+  if (!viewer) throw new Error("not signed in");
+  return viewer;
+}
+
+/** Tells whether the credential may do a kind of work. */
+export function useCan() {
+  const viewer = useViewer();
+  return (work: keyof typeof NEEDS) => meets(viewer, NEEDS[work]);
 }
 
 export interface Loaded<Data> {
@@ -25,10 +38,16 @@ export interface Loaded<Data> {
   stale: boolean;
 }
 
-/** Runs a query, and runs it again after each change. Null variables mean that it is not wanted. */
+const POLL_MS = 5000;
+
+/**
+ * Runs a query, and runs it again after each change. Null variables mean that it is not wanted.
+ * What can change with no event is polled as well.
+ */
 export function useQuery<Name extends Operation>(
   name: Name,
   variables: Variables<Name> | null,
+  polled?: "polled",
 ): Loaded<Result<Name>> {
   const client = useClient();
   const asked = JSON.stringify(variables);
@@ -57,29 +76,36 @@ export function useQuery<Name extends Operation>(
     };
     client.events.addEventListener("change", () => void run(), { signal });
     void run();
-    return () => controller.abort();
-  }, [client, name, asked]);
+    const poll = polled && setInterval(() => void run(), POLL_MS);
+    return () => {
+      controller.abort();
+      clearInterval(poll);
+    };
+  }, [client, name, asked, polled]);
 
   return variables
     ? { data: state.data, error: state.error, stale: state.asked !== asked }
     : { stale: false };
 }
 
-/** Runs operations on demand. `run` gives undefined after a failure, which is then in `error`. */
+/** Does work on demand, one at a time. Even work that seems to have failed may have changed something. */
 export function useAction() {
   const client = useClient();
+  const running = useRef(false);
   const [state, setState] = useState<{ busy: boolean; error?: ApiError }>({ busy: false });
-  async function run<Name extends Operation>(name: Name, variables: Variables<Name>) {
+  async function run(work: (client: Client) => Promise<void>) {
+    if (running.current) return;
+    running.current = true;
     setState({ busy: true });
-    try {
-      const result = await client.request(name, variables);
-      setState({ busy: false });
-      client.changed();
-      return result;
-    } catch (cause) {
-      setState({ busy: false, error: ApiError.from(cause) });
-      return undefined;
-    }
+    const error = await work(client).then(
+      () => undefined,
+      (cause) => ApiError.from(cause),
+    );
+    running.current = false;
+    setState({ busy: false, error });
+    // The refresh may take the form away with its row, and the message must outlast that.
+    if (error) announce(error.message);
+    client.changed();
   }
   return { ...state, run };
 }
@@ -91,7 +117,7 @@ const RECONNECT_MS = 5000;
 /** Turns memory events into changes, at most one a second. */
 export function useLiveChanges(): Liveness {
   const client = useClient();
-  const allowed = useScope("memory:subscribe");
+  const allowed = useCan()("subscribe");
   const [liveness, setLiveness] = useState<Liveness>("connecting");
   const [attempt, setAttempt] = useState(0);
 
@@ -132,10 +158,4 @@ export function useLiveChanges(): Liveness {
   }, [client, allowed, attempt]);
 
   return allowed ? liveness : "off";
-}
-
-/** The agents that the credential reaches. */
-export function useAgents() {
-  const query = useQuery("Agents", useScope("memory:read") ? {} : null);
-  return { ...query, agents: query.data?.agents?.nodes ?? [] };
 }

@@ -1,69 +1,53 @@
-import { useId, useLayoutEffect, useRef, useState, type ReactNode } from "react";
-import type { Operation, Result, Variables } from "../api/client";
-import { useAction } from "../api/hooks";
+import { createContext, useId, useLayoutEffect, useRef, useState, type ReactNode } from "react";
 import { Icon } from "./Icon";
-import { Failure } from "./states";
 
-/** A native modal dialog: the browser traps the focus, closes it on Escape and gives the focus back. */
-export function Dialog({
-  title,
-  onClose,
-  children,
-}: {
-  title: string;
-  onClose: () => void;
-  children: ReactNode;
-}) {
+/** Closes the dialog that a form is in. */
+export const CloseContext = createContext<(() => void) | undefined>(undefined);
+
+/**
+ * A native modal dialog: the browser traps the focus and gives it back. Escape closes it until
+ * something has been typed in it. With no `onClose`, only its own buttons do.
+ */
+export function Dialog(props: { title: string; onClose?: () => void; children: ReactNode }) {
+  const { title, onClose, children } = props;
   const ref = useRef<HTMLDialogElement>(null);
+  const hasDraft = useRef(false);
   const titleId = useId();
+  const dismiss = () => (onClose && !hasDraft.current ? onClose() : ref.current?.showModal());
   useLayoutEffect(() => {
     const dialog = ref.current;
     dialog?.showModal();
     return () => dialog?.close();
   }, []);
   return (
-    <dialog ref={ref} aria-labelledby={titleId} onClose={onClose}>
+    <dialog ref={ref} aria-labelledby={titleId} onInput={() => (hasDraft.current = true)} onClose={dismiss}>
       <div className="stack">
         <h2 id={titleId}>{title}</h2>
-        {children}
+        <CloseContext value={onClose}>{children}</CloseContext>
       </div>
-      <button className="quiet dismiss" aria-label="Close" onClick={onClose}>
-        <Icon name="close" />
-      </button>
+      {onClose && (
+        <button className="quiet dismiss" aria-label="Close" onClick={onClose}>
+          <Icon name="close" />
+        </button>
+      )}
     </dialog>
   );
 }
 
-/** A button for a change that cannot be undone. It asks first. */
-export function Confirmed<Name extends Operation>(props: {
-  label: string;
-  question: string;
-  operation: Name;
-  variables: Variables<Name>;
-  onDone?: (result: Result<Name>) => void;
-  children: ReactNode;
-}) {
+/** A button that opens a dialog. The second half of a double click, meant for something else, does not. */
+export function Opener(props: { label: string; title?: string; primary?: boolean; children: ReactNode }) {
   const [open, setOpen] = useState(false);
-  const action = useAction();
-  const confirm = async () => {
-    const result = await action.run(props.operation, props.variables);
-    if (!result) return;
-    setOpen(false);
-    props.onDone?.(result);
-  };
   return (
     <>
-      <button onClick={() => setOpen(true)}>{props.label}</button>
+      <button
+        className={props.primary ? "primary" : undefined}
+        onClick={(event) => event.detail < 2 && setOpen(true)}
+      >
+        {props.label}
+      </button>
       {open && (
-        <Dialog title={props.question} onClose={() => setOpen(false)}>
-          <p className="muted">{props.children}</p>
-          <Failure error={action.error} />
-          <div className="row end">
-            <button onClick={() => setOpen(false)}>Cancel</button>
-            <button className="danger" disabled={action.busy} onClick={() => void confirm()}>
-              {props.label}
-            </button>
-          </div>
+        <Dialog title={props.title ?? props.label} onClose={() => setOpen(false)}>
+          {props.children}
         </Dialog>
       )}
     </>

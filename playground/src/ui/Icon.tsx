@@ -3,6 +3,11 @@ import logo from "./logo.svg";
 const PATHS = {
   overview: "M3 13.5V8.5M8 13.5v-11M13 13.5v-8",
   memories: "M8 2 2 5l6 3 6-3zM2 8l6 3 6-3M2 11l6 3 6-3",
+  recall: "M2.5 3h11v8h-6l-3 2.5V11h-2zM5.5 6h5M5.5 8.2h3",
+  users: "M10.5 5a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0zM3 13.5a5 4 0 0 1 10 0",
+  agents: "M3 5h10v8H3zM8 2.5V5M6 8.5v1M10 8.5v1",
+  policy: "M8 2l5 2v4c0 3-2.2 5-5 6-2.8-1-5-3-5-6V4z",
+  usage: "M2.5 12.5a6.2 6.2 0 1 1 11 0zM8 10l2.5-3.5",
   review: "M2 9l2-6h8l2 6v4H2zM2 9h3.5l1 1.5h3l1-1.5H14",
   keys: "M8 11a3 3 0 1 1-6 0 3 3 0 0 1 6 0zM7.2 8.8 13.5 2.5M11.5 4.5l2 2",
   audit: "M3.5 2h9v12h-9zM6 5.5h4M6 8h4M6 10.5h2",

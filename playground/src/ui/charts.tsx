@@ -1,4 +1,4 @@
-import { counted, number } from "./text";
+import { number } from "./text";
 
 export interface Datum {
   label: string;
@@ -20,8 +20,9 @@ export function Columns({ title, data }: { title: string; data: Datum[] }) {
   const step = gridStep(most);
   const steps = Math.ceil(most / step);
   const y = (count: number) => BASE - (count / (steps * step)) * (BASE - TOP);
-  const x = (place: number) => `${(place / data.length) * 100}%`;
-  const every = Math.ceil(data.length / MAX_LABELS);
+  // A few buckets keep a column's width.
+  const x = (place: number) => `${(place / Math.max(data.length, 12)) * 100}%`;
+  const every = Math.ceil(Math.max(data.length, 12) / MAX_LABELS);
   const described = data.filter(({ count }) => count > 0).map(({ label, count }) => `${label}: ${count}`);
   return (
     <svg
@@ -40,7 +41,7 @@ export function Columns({ title, data }: { title: string; data: Datum[] }) {
       ))}
       {data.map(({ label, count }, place) => (
         <g key={place} className="column">
-          <title>{`${label}: ${counted(count, "memory", "memories")}`}</title>
+          <title>{`${label}: ${number(count)}`}</title>
           <rect className="lane" x={x(place)} width={x(1)} y={TOP} height={BASE - TOP} />
           <rect x={x(place + 0.18)} width={x(0.64)} y={y(count)} height={BASE - y(count)} rx={2} />
           {(data.length - 1 - place) % every === 0 && (

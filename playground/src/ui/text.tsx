@@ -1,6 +1,10 @@
-import type { ReactNode } from "react";
+import type { ComponentProps, ReactNode } from "react";
 import type { SummaryFragment } from "../../generated/api";
+import { link } from "../route";
 
+export const TIME_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+export const entries = <Key extends string>(names: Record<Key, string>) =>
+  Object.entries(names) as [Key, string][];
 export const number = (value: number) => value.toLocaleString();
 export const counted = (count: number, one: string, many: string) =>
   `${number(count)} ${count === 1 ? one : many}`;
@@ -24,7 +28,7 @@ export function ShortId({ id }: { id: string }) {
 
 /** Stored text, as text, with its placeholders marked. */
 export function Content({ text }: { text: string }) {
-  const parts = text.split(/(\[REDACTED-[a-z_]+\])/);
+  const parts = text.split(/(\[REDACTED-[a-z_]+[^\]\s]*\])/);
   return (
     <p className="content" dir="auto">
       {parts.map((part, place) => (place % 2 === 1 ? <mark key={place}>{part}</mark> : part))}
@@ -36,11 +40,27 @@ export function Facts({ memory }: { memory: SummaryFragment }) {
   return (
     <div className="facts">
       {memory.status !== "ACTIVE" && <span className="badge warn">{words(memory.status)}</span>}
-      <span className="badge">{words(memory.category)}</span>
+      <span className="badge">{memory.speaker ?? words(memory.role ?? memory.category)}</span>
+      {memory.key && <code>{memory.key}</code>}
       <span>{memory.agent.name}</span>
       <span>{memory.actorId ?? "shared"}</span>
       <Time at={memory.observedAt} />
     </div>
+  );
+}
+
+/** A memory as a row of a list, which opens it. */
+export function MemoryLink({
+  memory,
+  children,
+  ...anchor
+}: { memory: SummaryFragment } & ComponentProps<"a">) {
+  return (
+    <a href={link("memories", memory.id)} {...anchor}>
+      <Content text={memory.content} />
+      <Facts memory={memory} />
+      {children}
+    </a>
   );
 }
 

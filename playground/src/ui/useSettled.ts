@@ -2,12 +2,13 @@ import { useEffect, useState } from "react";
 
 const PAUSE_MS = 250;
 
-/** A value once it has stopped changing, so that typing does not send a request for each letter. */
+/** A JSON value once it has stopped changing, so that typing does not send a request for each letter. */
 export function useSettled<Value>(value: Value): Value {
-  const [settled, setSettled] = useState(value);
+  const text = JSON.stringify(value);
+  const [settled, setSettled] = useState(text);
   useEffect(() => {
-    const timer = setTimeout(() => setSettled(value), PAUSE_MS);
+    const timer = setTimeout(() => setSettled(text), PAUSE_MS);
     return () => clearTimeout(timer);
-  }, [value]);
-  return settled;
+  }, [text]);
+  return JSON.parse(settled) as Value;
 }

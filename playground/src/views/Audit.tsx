@@ -1,80 +1,59 @@
 import { useState } from "react";
 import type { Result } from "../api/client";
 import { useAction, useQuery } from "../api/hooks";
-import { Pager, usePages } from "../ui/paging";
-import { Await, Empty, Failure } from "../ui/states";
+import { link, useChoices } from "../route";
+import { Listing, usePages } from "../ui/lists";
+import { Failure } from "../ui/states";
 import { counted, Heading, ShortId, Time } from "../ui/text";
 import { useSettled } from "../ui/useSettled";
 
 type Entry = NonNullable<Result<"AuditLog">["auditLog"]>["nodes"][number];
 
 export function Audit() {
-  const [typed, setTyped] = useState("");
-  const action = useSettled(typed).trim();
-  const pages = usePages(action);
-  const query = useQuery("AuditLog", { filter: { action: action || undefined }, after: pages.after });
+  const pages = usePages();
+  const { choices, control } = useChoices({ action: "", keyId: "", actorId: "", upTo: "" });
+  const filter = {
+    actionPrefix: choices.action.trim() || undefined,
+    keyId: choices.keyId.trim() || undefined,
+    actorId: choices.actorId.trim() || undefined,
+    upToPosition: choices.upTo ? Number(choices.upTo) : undefined,
+  };
+  const query = useQuery("AuditLog", useSettled({ filter, after: pages.after }));
   const check = useAction();
   const [outcome, setOutcome] = useState<Result<"Verify">>();
-  const verify = async () => {
-    if (check.busy) return;
-    setOutcome(undefined);
-    setOutcome(await check.run("Verify", {}));
-  };
-  const seen = new Set(query.data?.auditLog?.nodes.map((entry) => entry.action));
+  const verify = () =>
+    check.run(async (client) => {
+      setOutcome(undefined);
+      setOutcome(await client.request("Verify", {}));
+    });
   return (
     <>
       <Heading
         title="Audit log"
         about="Every change and refusal, sealed in a signed tree. It holds no memory text."
       >
-        <input
-          type="search"
-          list="actions"
-          aria-label="Action"
-          placeholder="Filter by action"
-          value={typed}
-          onChange={(event) => setTyped(event.target.value)}
-        />
-        <datalist id="actions">
-          {[...seen].map((name) => (
-            <option key={name} value={name} />
-          ))}
-        </datalist>
         <button className="primary" aria-disabled={check.busy} onClick={() => void verify()}>
           {check.busy ? "Verifying…" : "Verify the log"}
         </button>
       </Heading>
       <Failure error={check.error} />
       {outcome && <Verdict outcome={outcome} />}
-      <Await query={query}>
-        {({ auditLog }) => (
-          <>
-            <div className="card flush scrolls">
-              {auditLog?.nodes.length ? (
-                <table>
-                  <thead>
-                    <tr>
-                      {["No.", "Time", "Action", "By", "End user", "Subject", "Detail"].map((name) => (
-                        <th key={name}>{name}</th>
-                      ))}
-                    </tr>
-                  </thead>
-                  <tbody>
-                    {auditLog.nodes.map((entry) => (
-                      <Row key={entry.id} entry={entry} />
-                    ))}
-                  </tbody>
-                </table>
-              ) : (
-                <Empty title="No entries">
-                  An action is matched whole, as in <code>memory.remember</code>.
-                </Empty>
-              )}
-            </div>
-            <Pager pages={pages} info={auditLog?.pageInfo} />
-          </>
-        )}
-      </Await>
+      <div className="filters" role="search">
+        <input type="search" placeholder="Action, or its start: key." {...control("action", "Action")} />
+        <input type="search" placeholder="A key's id" {...control("keyId", "Key")} />
+        <input type="search" placeholder="End user" {...control("actorId", "End user")} />
+        <input type="number" min={0} placeholder="Go to entry no." {...control("upTo", "Entry")} />
+      </div>
+      <Listing
+        name="Entries"
+        query={query}
+        pick={(data) => data.auditLog}
+        pages={pages}
+        empty={["No entries found"]}
+        columns={["No.", "Time", "Action", "By", "End user", "Subject", "Detail"]}
+      >
+        {(entry) => <Cells entry={entry} />}
+      </Listing>
     </>
   );
 }
@@ -86,8 +65,10 @@ function Verdict({ outcome: { verifyAuditLog: verdict, auditCheckpoint } }: { ou
       <div className="notice bad" role="alert">
         <p>
           <strong>The log is not as it was signed.</strong> {verdict.problem}
-          {verdict.position != null && ` (from entry ${verdict.position})`}
         </p>
+        {verdict.position != null && (
+          <a href={link("audit", "", { upTo: String(verdict.position) })}>Go to entry {verdict.position}</a>
+        )}
       </div>
     );
   }
@@ -103,13 +84,13 @@ function Verdict({ outcome: { verifyAuditLog: verdict, auditCheckpoint } }: { ou
   );
 }
 
-function Row({ entry }: { entry: Entry }) {
+function Cells({ entry }: { entry: Entry }) {
   const [subject, ...others] = entry.subjectIds;
   const detail = Object.entries(entry.detail ?? {}).map(
     ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
   );
   return (
-    <tr>
+    <>
       <td className="muted">{entry.position ?? "unsealed"}</td>
       <td>
         <Time at={entry.at} precise />
@@ -117,8 +98,15 @@ function Row({ entry }: { entry: Entry }) {
       <td>
         <span className={entry.action.endsWith(".refused") ? "badge bad" : "badge"}>{entry.action}</span>
       </td>
-      <td>
-        {entry.person ?? (entry.keyId ? <ShortId id={entry.keyId} /> : <span className="muted">system</span>)}
+      <td className="wraps">
+        {entry.person ??
+          (entry.keyId ? (
+            <a href={link("keys", "", { search: entry.keyId })}>
+              <code>{entry.keyId}</code>
+            </a>
+          ) : (
+            <span className="muted">system</span>
+          ))}
       </td>
       <td className="wraps">
         {entry.actorId ?? (entry.actorPseudonym && <span className="muted">erased</span>)}
@@ -128,6 +116,6 @@ function Row({ entry }: { entry: Entry }) {
         {others.length > 0 && <span className="muted"> +{others.length}</span>}
       </td>
       <td className="muted wraps">{detail.join(", ")}</td>
-    </tr>
+    </>
   );
 }

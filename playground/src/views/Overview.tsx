@@ -2,14 +2,17 @@ import { useEffect, useState } from "react";
 import type { Interval } from "../../generated/api";
 import { useQuery } from "../api/hooks";
 import { Columns, Ranking } from "../ui/charts";
+import { useChoices } from "../route";
+import { Tiles } from "../ui/lists";
 import { Await, Empty } from "../ui/states";
-import { Content, Facts, Heading, number, words } from "../ui/text";
+import { Heading, MemoryLink, number, TIME_ZONE, words } from "../ui/text";
 import { useWaiting } from "./Review";
 
 interface Range {
   name: string;
   interval: Interval;
-  buckets: number;
+  /** Left out, it runs from the first memory to the last. */
+  buckets?: number;
   format: Intl.DateTimeFormatOptions;
 }
 
@@ -23,6 +26,7 @@ const RANGES: Range[] = [
   { name: "24 hours", interval: "HOUR", buckets: 24, format: { hour: "numeric" } },
   DAYS,
   { name: "12 months", interval: "MONTH", buckets: 12, format: { month: "short", year: "numeric" } },
+  { name: "All time", interval: "MONTH", format: { month: "short", year: "numeric" } },
 ];
 
 /** When the bucket `offset` places after the current one begins, in the browser's time zone. */
@@ -43,16 +47,46 @@ function useNow() {
   return now;
 }
 
-export function Overview() {
-  const [range, setRange] = useState(DAYS);
+function Chart() {
+  const { choices, choose } = useChoices({ range: DAYS.name });
+  const range = RANGES.find(({ name }) => name === choices.range) ?? DAYS;
+  const { interval, buckets } = range;
   const now = useNow();
+  const bounds = buckets && {
+    from: bucketStart(interval, now, 1 - buckets),
+    to: bucketStart(interval, now, 1),
+  };
+  const query = useQuery("Series", { interval, timeZone: TIME_ZONE, ...(bounds || {}) });
+  return (
+    <section className="card">
+      <div className="row spread">
+        <h2>Memories by time observed</h2>
+        <div className="segments" role="group" aria-label="Range">
+          {RANGES.map(({ name }) => (
+            <button key={name} aria-pressed={name === range.name} onClick={() => choose("range", name)}>
+              {name}
+            </button>
+          ))}
+        </div>
+      </div>
+      <Await query={query}>
+        {({ stats }) => (
+          <Columns
+            title={`Memories over ${range.name}`}
+            data={(stats?.series ?? []).map(({ start, count }) => ({
+              label: new Date(start).toLocaleString(undefined, range.format),
+              count,
+            }))}
+          />
+        )}
+      </Await>
+    </section>
+  );
+}
+
+export function Overview() {
   const waiting = useWaiting();
-  const query = useQuery("Overview", {
-    interval: range.interval,
-    from: bucketStart(range.interval, now, 1 - range.buckets),
-    to: bucketStart(range.interval, now, 1),
-    timeZone: Intl.DateTimeFormat().resolvedOptions().timeZone,
-  });
+  const query = useQuery("Overview", {});
   return (
     <>
       <Heading title="Overview" about="What this org's agents remember." />
@@ -67,34 +101,16 @@ export function Overview() {
             </div>
           ) : (
             <>
-              <dl className="card tiles">
-                <Tile label="Active memories" value={number(stats.memoryCount)} />
-                <Tile label="Superseded" value={number(superseded?.memoryCount ?? 0)} />
-                <Tile
-                  label="Agents in use"
-                  value={stats.byAgent.length < 100 ? stats.byAgent.length : "100+"}
-                />
-                {waiting && <Tile label="Waiting for review" value={waiting} />}
-              </dl>
-              <section className="card">
-                <div className="row spread">
-                  <h2>Memories by time observed</h2>
-                  <div className="segments" role="group" aria-label="Range">
-                    {RANGES.map((each) => (
-                      <button key={each.name} aria-pressed={each === range} onClick={() => setRange(each)}>
-                        {each.name}
-                      </button>
-                    ))}
-                  </div>
-                </div>
-                <Columns
-                  title={`Memories in the last ${range.name}`}
-                  data={stats.series.map(({ start, count }) => ({
-                    label: new Date(start).toLocaleString(undefined, range.format),
-                    count,
-                  }))}
-                />
-              </section>
+              <Tiles
+                of={{
+                  "Active memories": number(stats.memoryCount),
+                  Superseded: number(superseded?.memoryCount ?? 0),
+                  "End users": number(stats.actorCount),
+                  "Agents in use": stats.byAgent.length < 100 ? number(stats.byAgent.length) : "100+",
+                  "Waiting for review": waiting,
+                }}
+              />
+              <Chart />
               <div className="rankings">
                 <Ranking
                   title="Categories"
@@ -112,6 +128,11 @@ export function Overview() {
                   data={stats.byAgent.map(({ agent, count }) => ({ label: agent.name, count }))}
                 />
                 <Ranking
+                  title="End users"
+                  none="No private memories."
+                  data={stats.byActor.map(({ actorId, count }) => ({ label: actorId, count }))}
+                />
+                <Ranking
                   title="Redactions"
                   none="Nothing was redacted."
                   data={stats.byRedaction.map(({ category, count }) => ({ label: category, count }))}
@@ -122,10 +143,7 @@ export function Overview() {
                 <ul className="list latest">
                   {memories?.nodes.map((memory) => (
                     <li key={memory.id}>
-                      <a href={`#/memories/${memory.id}`}>
-                        <Content text={memory.content} />
-                        <Facts memory={memory} />
-                      </a>
+                      <MemoryLink memory={memory} />
                     </li>
                   ))}
                 </ul>
@@ -135,14 +153,5 @@ export function Overview() {
         }
       </Await>
     </>
-  );
-}
-
-function Tile({ label, value }: { label: string; value: string | number }) {
-  return (
-    <div>
-      <dt>{label}</dt>
-      <dd>{value}</dd>
-    </div>
   );
 }

@@ -1,9 +1,8 @@
-import type { ConflictResolution } from "../../generated/api";
+import type { ConflictResolution, SummaryFragment } from "../../generated/api";
 import type { Result } from "../api/client";
-import { useAction, useAgents, useQuery, useScope } from "../api/hooks";
-import { Confirmed } from "../ui/Dialog";
-import { Pager, usePages } from "../ui/paging";
-import { Await, Empty, Failure } from "../ui/states";
+import { useAgents, useCan, useQuery } from "../api/hooks";
+import { Confirmed, type Work } from "../ui/forms";
+import { Listing, usePages } from "../ui/lists";
 import { Content, Facts, hasKeys, Heading, Time } from "../ui/text";
 
 type Held = NonNullable<Result<"Quarantine">["quarantinedMemories"]>["nodes"][number];
@@ -11,71 +10,74 @@ type Conflict = NonNullable<Result<"Conflicts">["conflicts"]>["nodes"][number];
 
 /** How many things wait for a reviewer. Undefined until it is known, and for a key that cannot review. */
 export function useWaiting() {
-  const { data } = useQuery("Waiting", useScope("memory:review") ? {} : null);
+  const { data } = useQuery("Waiting", useCan()("review") ? {} : null, "polled");
   if (!data) return undefined;
   const count = (data.quarantinedMemories?.nodes.length ?? 0) + (data.conflicts?.nodes.length ?? 0);
   return count < 100 ? String(count) : "99+";
 }
 
 export function Review() {
-  const [heldPages, conflictPages] = [usePages(), usePages()];
-  const held = useQuery("Quarantine", { after: heldPages.after });
-  const conflicts = useQuery("Conflicts", { after: conflictPages.after });
-  const { agents } = useAgents();
+  const [canRead, heldPages, conflictPages] = [useCan()("read"), usePages("held"), usePages()];
+  // No event announces a memory that goes straight into quarantine.
+  const held = useQuery("Quarantine", { after: heldPages.after }, "polled");
+  const conflicts = useQuery("Conflicts", canRead ? { after: conflictPages.after } : null, "polled");
   return (
     <>
       <Heading title="Review" about="What needs a decision that memward will not make by itself." />
-      <Await query={held}>
-        {({ quarantinedMemories: page }) => (
+      <Listing
+        name="Quarantine"
+        heading={
           <>
-            <section className="card flush" aria-label="Quarantine">
-              <h2>
-                Quarantine <small>Hidden from every read. Personal data is masked here.</small>
-              </h2>
-              {page?.nodes.length === 0 && <Empty title="Nothing is in quarantine" />}
-              <ul className="list">
-                {page?.nodes.map((memory) => (
-                  <HeldRow
-                    key={memory.id}
-                    memory={memory}
-                    agent={agents.find(({ id }) => id === memory.agentId)?.name}
-                  />
-                ))}
-              </ul>
-            </section>
-            <Pager pages={heldPages} info={page?.pageInfo} />
+            Quarantine <small>Hidden from every read. Personal data is masked here.</small>
           </>
-        )}
-      </Await>
-      <Await query={conflicts}>
-        {({ conflicts: page }) => (
-          <>
-            <section className="card flush" aria-label="Conflicts">
-              <h2>
-                Conflicts <small>These seem to disagree. Both stay active until you decide.</small>
-              </h2>
-              {page?.nodes.length === 0 && <Empty title="No open conflicts" />}
-              <ul className="list">
-                {page?.nodes.map((conflict) => (
-                  <ConflictRow key={conflict.id} conflict={conflict} />
-                ))}
-              </ul>
-            </section>
-            <Pager pages={conflictPages} info={page?.pageInfo} />
-          </>
-        )}
-      </Await>
+        }
+        query={held}
+        pick={(data) => data.quarantinedMemories}
+        pages={heldPages}
+        empty={["Nothing is in quarantine"]}
+      >
+        {(memory) => <HeldRow memory={memory} />}
+      </Listing>
+      {canRead ? (
+        <Listing
+          name="Conflicts"
+          heading={
+            <>
+              Conflicts <small>These seem to disagree. Both stay active until you decide.</small>
+            </>
+          }
+          query={conflicts}
+          pick={(data) => data.conflicts}
+          pages={conflictPages}
+          empty={["No open conflicts"]}
+        >
+          {(conflict) => <ConflictRow conflict={conflict} />}
+        </Listing>
+      ) : (
+        <p className="muted">To see conflicts, a key also needs the scope memory:read.</p>
+      )}
     </>
   );
 }
 
-function HeldRow({ memory, agent }: { memory: Held; agent?: string }) {
+function HeldRow({ memory }: { memory: Held }) {
   const { id } = memory;
-  const action = useAction();
+  const agent = useAgents().find((agent) => agent.id === memory.agentId)?.name;
+  const about = <Content text={memory.content} />;
+  const release =
+    (redact: boolean): Work =>
+    async (client) => {
+      await client.request("Release", { id, redact });
+      return redact ? "It was redacted and released." : "It was released.";
+    };
+  const remove: Work = async (client) =>
+    (await client.request("DeleteQuarantined", { id })).deleteQuarantinedMemory
+      ? "It was deleted."
+      : "It was already gone.";
   return (
-    <li className="case">
+    <div className="case">
       <div>
-        <Content text={memory.content} />
+        {about}
         <div className="facts">
           {memory.categories.map((category) => (
             <span key={category} className="badge warn">
@@ -89,46 +91,53 @@ function HeldRow({ memory, agent }: { memory: Held; agent?: string }) {
         </div>
       </div>
       {hasKeys(memory.metadata) && <pre>{JSON.stringify(memory.metadata, null, 2)}</pre>}
-      <Failure error={action.error} />
       <div className="row">
-        <button disabled={action.busy} onClick={() => void action.run("Release", { id, redact: true })}>
-          Release redacted
-        </button>
+        <Confirmed
+          label="Release redacted"
+          question="Release it as shown?"
+          about={about}
+          work={release(true)}
+        >
+          All that is masked here is removed for good.
+        </Confirmed>
         <Confirmed
           label="Release as it is"
           question="Release it with its personal data?"
-          operation="Release"
-          variables={{ id, redact: false }}
+          about={about}
+          work={release(false)}
         >
           Whoever may read this memory will see what is masked here.
         </Confirmed>
-        <Confirmed
-          label="Delete"
-          question="Delete this memory?"
-          operation="DeleteQuarantined"
-          variables={{ id }}
-        >
+        <Confirmed label="Delete" question="Delete this memory?" about={about} work={remove}>
           It is deleted for good, with its history and its relationships.
         </Confirmed>
       </div>
-    </li>
+    </div>
   );
 }
 
 function ConflictRow({ conflict: { id, existing, incoming, similarity } }: { conflict: Conflict }) {
-  const action = useAction();
-  const choice = (label: string, resolution: ConflictResolution, keepId?: string) => (
-    <button
-      disabled={action.busy}
-      onClick={() => void action.run("Resolve", { input: { id, resolution, keepId } })}
+  const isBackdated = new Date(incoming.observedAt) < new Date(existing.observedAt);
+  const [earlier, later] = isBackdated ? [incoming, existing] : [existing, incoming];
+  const choice = (label: string, resolution: ConflictResolution, effect: string, kept?: SummaryFragment) => (
+    <Confirmed
+      label={label}
+      question={`${label}?`}
+      about={(kept ? [kept] : [earlier, later]).map((memory) => (
+        <Content key={memory.id} text={memory.content} />
+      ))}
+      work={async (client) => {
+        await client.request("Resolve", { input: { id, resolution, keepId: kept?.id } });
+        return `The conflict is settled. ${effect}`;
+      }}
     >
-      {label}
-    </button>
+      {effect}
+    </Confirmed>
   );
   return (
-    <li className="case">
+    <div className="case">
       <div className="pairs">
-        {Object.entries({ Earlier: existing, Later: incoming }).map(([side, memory]) => (
+        {Object.entries({ Earlier: earlier, Later: later }).map(([side, memory]) => (
           <div key={side} className="side">
             <h3>{side}</h3>
             <Content text={memory.content} />
@@ -136,14 +145,13 @@ function ConflictRow({ conflict: { id, existing, incoming, similarity } }: { con
           </div>
         ))}
       </div>
-      <Failure error={action.error} />
       <div className="row">
-        {choice("Keep the later", "SUPERSEDE", incoming.id)}
-        {choice("Keep the earlier", "SUPERSEDE", existing.id)}
-        {choice("Keep both", "KEEP_BOTH")}
-        {choice("Not a conflict", "DISMISS")}
+        {choice("Keep the later", "SUPERSEDE", "The earlier memory is superseded.", later)}
+        {choice("Keep the earlier", "SUPERSEDE", "The later memory is superseded.", earlier)}
+        {choice("Keep both", "KEEP_BOTH", "Both stay active, marked as contradicting each other.")}
+        {choice("Not a conflict", "DISMISS", "Neither memory changes.")}
         <span className="muted aside">Similarity {similarity.toFixed(2)}</span>
       </div>
-    </li>
+    </div>
   );
 }

@@ -1,12 +1,16 @@
 import { useEffect, useRef } from "react";
 import type { Result } from "../../api/client";
-import { useQuery, useScope } from "../../api/hooks";
+import { useCan, useQuery, useViewer } from "../../api/hooks";
 import { Meter } from "../../ui/charts";
-import { Confirmed } from "../../ui/Dialog";
+import { go, here, link } from "../../route";
+import { Opener } from "../../ui/Dialog";
+import { Confirmed, type Work } from "../../ui/forms";
+import { Properties } from "../../ui/lists";
 import { Icon } from "../../ui/Icon";
 import { Await, Empty } from "../../ui/states";
 import { Content, Facts, hasKeys, Time, words } from "../../ui/text";
 import { Relationships } from "./Relationships";
+import { Edit, Supersede } from "./writes";
 
 type Hit = NonNullable<Result<"Search">["search"]>[number];
 export type Memory = NonNullable<Result<"Memory">["memory"]>;
@@ -24,12 +28,11 @@ const PARTS: Record<keyof Hit["explanation"], string> = {
 
 export function Detail({ id, hit }: { id: string; hit?: Hit }) {
   const query = useQuery("Memory", { id });
-  const canForget = useScope("memory:delete");
   const panel = useRef<HTMLElement>(null);
   useEffect(() => panel.current?.focus(), []);
   const close = () => {
     document.getElementById(`row-${id}`)?.focus();
-    location.hash = "#/memories";
+    go(here({ id: "" }));
   };
   return (
     <section
@@ -50,23 +53,11 @@ export function Detail({ id, hit }: { id: string; hit?: Hit }) {
                 <Content text={memory.content} />
                 <Facts memory={memory} />
               </header>
+              <Actions memory={memory} onForgotten={close} />
               {hit && <Explanation hit={hit} />}
               {memory.relationships.length > 0 && <Relationships memory={memory} />}
               {memory.history.length > 0 && <History memory={memory} />}
-              <Properties memory={memory} />
-              {canForget && (
-                <section className="row end">
-                  <Confirmed
-                    label="Forget"
-                    question="Forget this memory?"
-                    operation="Forget"
-                    variables={{ id }}
-                    onDone={close}
-                  >
-                    It is deleted for good, with its history and its relationships.
-                  </Confirmed>
-                </section>
-              )}
+              <Particulars memory={memory} />
             </>
           ) : (
             <Empty title="No such memory">It does not exist, or this key may not see it.</Empty>
@@ -74,6 +65,44 @@ export function Detail({ id, hit }: { id: string; hit?: Hit }) {
         }
       </Await>
     </section>
+  );
+}
+
+function Actions({ memory, onForgotten }: { memory: Memory; onForgotten: () => void }) {
+  const [can, viewer] = [useCan(), useViewer()];
+  const { id, agent, actorId, sessionId } = memory;
+  // A bound caller may read shared memories, and other agents', but not change them.
+  const isOwn = (!viewer.actorId || actorId) && (viewer.agentId ?? agent.id) === agent.id;
+  const conversation = sessionId && { agentId: agent.id, actorId: actorId ?? "", sessionId, order: "said" };
+  const forget: Work = async (client) => {
+    const existed = (await client.request("Forget", { id })).forget;
+    onForgotten();
+    return existed ? "It was forgotten." : "It was already gone.";
+  };
+  return (
+    <div className="row">
+      {isOwn && can("write") && memory.status === "ACTIVE" && !memory.document && (
+        <>
+          <Opener label="Edit" title="Edit this memory">
+            <Edit of={memory} />
+          </Opener>
+          <Opener label="Supersede" title="What holds instead?">
+            <Supersede of={memory} />
+          </Opener>
+        </>
+      )}
+      {isOwn && can("forget") && (
+        <Confirmed
+          label="Forget"
+          question="Forget this memory?"
+          about={<Content text={memory.content} />}
+          work={forget}
+        >
+          It is deleted for good, with its history and its relationships.
+        </Confirmed>
+      )}
+      {conversation && <a href={link("memories", id, conversation)}>Read the conversation</a>}
+    </div>
   );
 }
 
@@ -97,16 +126,24 @@ function Explanation({ hit }: { hit: Hit }) {
 
 function History({ memory }: { memory: Memory }) {
   const revisions = [{ ...memory, validFrom: memory.updatedAt }, ...memory.history];
+  const changesOf = (place: number) =>
+    (["content", "tags", "labels", "metadata"] as const).filter(
+      (part) =>
+        place + 1 < revisions.length &&
+        JSON.stringify(revisions[place]?.[part]) !== JSON.stringify(revisions[place + 1]?.[part]),
+    );
   return (
     <section>
       <h2>History</h2>
       <ol className="history">
-        {revisions.map(({ revision, content, validFrom }) => (
+        {revisions.map(({ revision, content, tags, validFrom }, place) => (
           <li key={revision}>
             <Content text={content} />
             <div className="facts">
               <span>Revision {revision}</span>
               <Time at={validFrom} precise />
+              {changesOf(place).length > 0 && <span>Changed: {changesOf(place).join(", ")}</span>}
+              {tags.length > 0 && <span>Tags: {tags.join(", ")}</span>}
             </div>
           </li>
         ))}
@@ -115,7 +152,7 @@ function History({ memory }: { memory: Memory }) {
   );
 }
 
-function Properties({ memory }: { memory: Memory }) {
+function Particulars({ memory }: { memory: Memory }) {
   const labels = memory.labels.map(
     ({ category, confidence }) => `${words(category)} ${Math.round(confidence * 100)}%`,
   );
@@ -123,6 +160,7 @@ function Properties({ memory }: { memory: Memory }) {
     Id: <code>{memory.id}</code>,
     Labels: labels.join(", "),
     Tags: memory.tags.join(", "),
+    Document: memory.document?.name,
     Session: memory.sessionId,
     Redacted: memory.redactions.join(", "),
     Expires: memory.expiresAt && <Time at={memory.expiresAt} precise />,
@@ -130,17 +168,7 @@ function Properties({ memory }: { memory: Memory }) {
   };
   return (
     <section>
-      <dl className="properties">
-        {Object.entries(rows).map(
-          ([name, value]) =>
-            value && (
-              <div key={name}>
-                <dt>{name}</dt>
-                <dd>{value}</dd>
-              </div>
-            ),
-        )}
-      </dl>
+      <Properties of={rows} />
     </section>
   );
 }

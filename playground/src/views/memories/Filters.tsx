@@ -1,5 +1,7 @@
-import type { Category, MemoryFilter, MemoryStatus, SearchMode } from "../../../generated/api";
-import { AgentOptions, items } from "../../ui/forms";
+import type { Category, MemoryFilter, SearchMode } from "../../../generated/api";
+import type { Variables } from "../../api/client";
+import type { Control } from "../../route";
+import { AgentSelect, items, Options } from "../../ui/forms";
 
 export const CATEGORIES: Record<Category, string> = {
   FACTUAL: "Factual",
@@ -13,47 +15,45 @@ const MODES: Record<SearchMode, string> = {
   VECTOR: "Meaning only",
   TEXT: "Words only",
 };
-const STATUSES = { ACTIVE: "Active", SUPERSEDED: "Superseded", "": "Any status" };
+const STATUSES = { ACTIVE: "Active", SUPERSEDED: "Superseded", any: "Any status" };
+const ORDERS = {
+  stored: "Last stored first",
+  changed: "Last changed first",
+  observed: "Last observed first",
+  said: "In the order said",
+};
+export const SORTINGS: Record<keyof typeof ORDERS, Pick<Variables<"Memories">, "orderBy" | "direction">> = {
+  stored: {},
+  changed: { orderBy: "UPDATED_AT" },
+  observed: { orderBy: "OBSERVED_AT" },
+  said: { orderBy: "OBSERVED_AT", direction: "OLDEST_FIRST" },
+};
 
 /** What the controls hold. "" is no choice. */
 export const NO_CHOICES = {
   query: "",
   mode: "HYBRID" as SearchMode,
+  order: "stored" as keyof typeof ORDERS,
   agentId: "",
   category: "" as Category | "",
-  status: "ACTIVE" as MemoryStatus | "",
+  status: "ACTIVE" as keyof typeof STATUSES,
   tags: "",
   actorId: "",
+  sessionId: "",
 };
 export type Choices = typeof NO_CHOICES;
 
-export function filterOf({ category, status, tags, actorId }: Choices): MemoryFilter {
+export function filterOf({ category, status, tags, actorId, sessionId }: Choices): MemoryFilter {
   return {
     categories: category ? [category] : undefined,
-    statuses: status ? [status] : ["ACTIVE", "SUPERSEDED"],
+    statuses: status === "any" ? ["ACTIVE", "SUPERSEDED"] : [status],
     tags: items(tags).length > 0 ? items(tags) : undefined,
-    actorId: actorId || undefined,
+    actorId: actorId.trim() || undefined,
+    sessionId: sessionId.trim() || undefined,
   };
 }
 
-export function Options({ of }: { of: Record<string, string> }) {
-  return Object.entries(of).map(([value, label]) => (
-    <option key={value} value={value}>
-      {label}
-    </option>
-  ));
-}
-
-export function Filters(props: {
-  choices: Choices;
-  agents: { id: string; name: string }[];
-  onChange: (change: Partial<Choices>) => void;
-}) {
-  const control = (name: keyof Choices, label: string) => ({
-    "aria-label": label,
-    value: props.choices[name],
-    onChange: (event: { target: { value: string } }) => props.onChange({ [name]: event.target.value }),
-  });
+export function Filters({ choices, control }: { choices: Choices; control: Control<Choices> }) {
   return (
     <div className="filters" role="search">
       <input
@@ -62,15 +62,16 @@ export function Filters(props: {
         placeholder="Ask a question, or type some words"
         {...control("query", "Search")}
       />
-      <select {...control("mode", "Search by")}>
-        <Options of={MODES} />
-      </select>
-      <select {...control("agentId", "Agent")}>
-        <option value="" disabled={props.choices.query.trim() !== ""}>
-          All agents
-        </option>
-        <AgentOptions agents={props.agents} />
-      </select>
+      {choices.query.trim() ? (
+        <select {...control("mode", "Search by")}>
+          <Options of={MODES} />
+        </select>
+      ) : (
+        <select {...control("order", "Order")}>
+          <Options of={ORDERS} />
+        </select>
+      )}
+      <AgentSelect none="All agents" {...control("agentId", "Agent")} />
       <select {...control("category", "Category")}>
         <Options of={{ "": "Any category", ...CATEGORIES }} />
       </select>
@@ -79,6 +80,7 @@ export function Filters(props: {
       </select>
       <input type="search" placeholder="Tags" {...control("tags", "Tags")} />
       <input type="search" placeholder="Private to" {...control("actorId", "Private to")} />
+      <input type="search" placeholder="Session" {...control("sessionId", "Session")} />
     </div>
   );
 }

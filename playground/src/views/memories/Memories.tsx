@@ -1,100 +1,74 @@
-import { useState } from "react";
-import type { SummaryFragment } from "../../../generated/api";
-import { useAgents, useQuery, useScope } from "../../api/hooks";
-import { useRoute } from "../../session";
+import { useCan, useQuery } from "../../api/hooks";
+import { here, useChoices, useRoute } from "../../route";
+import { Opener } from "../../ui/Dialog";
+import { Listing, usePages } from "../../ui/lists";
+import { counted, Heading, MemoryLink, TIME_ZONE } from "../../ui/text";
 import { Meter } from "../../ui/charts";
-import { Pager, usePages } from "../../ui/paging";
-import { Await, Empty } from "../../ui/states";
-import { Content, counted, Facts, Heading } from "../../ui/text";
 import { useSettled } from "../../ui/useSettled";
 import { Detail } from "./Detail";
-import { filterOf, Filters, NO_CHOICES } from "./Filters";
-import { Remember } from "./Remember";
+import { filterOf, Filters, NO_CHOICES, SORTINGS } from "./Filters";
+import { NewMemory } from "./writes";
+
+const NONE: [string, string] = [
+  "No memories found",
+  "Nothing that this key may see fits the search and the filters.",
+];
 
 export function Memories() {
-  const { id } = useRoute();
-  const { agents } = useAgents();
-  const canWrite = useScope("memory:write");
-  const [choices, setChoices] = useState(NO_CHOICES);
+  const [{ id }, can, pages] = [useRoute(), useCan(), usePages()];
+  const { choices, control } = useChoices(NO_CHOICES);
   const settled = useSettled(choices);
-  const pages = usePages(JSON.stringify(settled));
-
-  // A search is always within one agent.
-  const agentOf = (of: typeof choices) => of.agentId || (of.query.trim() && agents[0]?.id) || "";
-  const [agentId, query, filter] = [agentOf(settled), settled.query.trim(), filterOf(settled)];
-  const searching = Boolean(query && agentId);
-  const list = useQuery(
-    "Memories",
-    searching ? null : { agentId: agentId || undefined, filter, after: pages.after },
-  );
-  const search = useQuery(
-    "Search",
-    searching ? { input: { agentId, query, filter, mode: settled.mode, allActors: true } } : null,
-  );
+  const [agentId, query, filter] = [settled.agentId || undefined, settled.query.trim(), filterOf(settled)];
+  // A cursor belongs to the choices that it was made under.
+  const after = JSON.stringify(settled) === JSON.stringify(choices) ? pages.after : undefined;
+  const list = useQuery("Memories", query ? null : { agentId, filter, after, ...SORTINGS[settled.order] });
+  const input = { agentId, query, filter, mode: settled.mode, allActors: true, timeZone: TIME_ZONE };
+  const search = useQuery("Search", query ? { input } : null);
+  const [hits, total] = [search.data?.search ?? [], list.data?.memories?.totalCount];
+  const row = (of: string) => ({ id: `row-${of}`, href: here({ id: of }), "aria-current": of === id });
 
   return (
     <>
       <Heading title="Memories" about="Browse what is stored, or search it as an agent would.">
-        {canWrite && <Remember agents={agents} />}
-      </Heading>
-      <Filters
-        choices={{ ...choices, agentId: agentOf(choices) }}
-        agents={agents}
-        onChange={(change) => setChoices({ ...choices, ...change })}
-      />
-      <div className={id ? "split" : undefined}>
-        {searching ? (
-          <Await query={search}>
-            {({ search: hits }) => (
-              <Rows rows={hits ?? []} title={counted(hits?.length ?? 0, "best match", "best matches")} />
-            )}
-          </Await>
-        ) : (
-          <Await query={list}>
-            {({ memories }) => (
-              <>
-                <Rows
-                  rows={memories?.nodes.map((memory) => ({ memory })) ?? []}
-                  title={counted(memories?.totalCount ?? 0, "memory", "memories")}
-                />
-                <Pager pages={pages} info={memories?.pageInfo} />
-              </>
-            )}
-          </Await>
+        {can("write") && (
+          <Opener label="New memory" primary>
+            <NewMemory agentId={choices.agentId} actorId={choices.actorId.trim()} />
+          </Opener>
         )}
-        {id && <Detail key={id} id={id} hit={search.data?.search?.find((hit) => hit.memory.id === id)} />}
+      </Heading>
+      <Filters choices={choices} control={control} />
+      <div className={`${id && "split"} ${settled.order === "said" ? "unabridged" : ""}`}>
+        {query ? (
+          <Listing
+            name="Results"
+            heading={hits.length > 0 && counted(hits.length, "best match", "best matches")}
+            query={search}
+            pick={() => ({ nodes: hits.map(({ memory, score }) => ({ ...memory, score })) })}
+            empty={NONE}
+          >
+            {(hit) => (
+              <MemoryLink memory={hit} {...row(hit.id)}>
+                <span className="score">
+                  {hit.score.toFixed(2)}
+                  <Meter share={hit.score} />
+                </span>
+              </MemoryLink>
+            )}
+          </Listing>
+        ) : (
+          <Listing
+            name="Results"
+            heading={total ? counted(total, "memory", "memories") : undefined}
+            query={list}
+            pick={(data) => data.memories}
+            pages={pages}
+            empty={NONE}
+          >
+            {(memory) => <MemoryLink memory={memory} {...row(memory.id)} />}
+          </Listing>
+        )}
+        {id && <Detail key={id} id={id} hit={hits.find((hit) => hit.memory.id === id)} />}
       </div>
     </>
-  );
-}
-
-function Rows({ title, rows }: { title: string; rows: { memory: SummaryFragment; score?: number }[] }) {
-  const { id } = useRoute();
-  return (
-    <section className="card flush" aria-label="Results">
-      {rows.length === 0 ? (
-        <Empty title="No memories found">
-          Nothing that this key may see fits the search and the filters.
-        </Empty>
-      ) : (
-        <h2 aria-live="polite">{title}</h2>
-      )}
-      <ul className="list">
-        {rows.map(({ memory, score }) => (
-          <li key={memory.id}>
-            <a id={`row-${memory.id}`} href={`#/memories/${memory.id}`} aria-current={memory.id === id}>
-              <Content text={memory.content} />
-              <Facts memory={memory} />
-              {score !== undefined && (
-                <span className="score">
-                  {score.toFixed(2)}
-                  <Meter share={score} />
-                </span>
-              )}
-            </a>
-          </li>
-        ))}
-      </ul>
-    </section>
   );
 }

@@ -1,101 +1,122 @@
+// The forms that store, correct and replace a memory.
+
 import { useState } from "react";
-import type { Category } from "../../../generated/api";
-import { useAction } from "../../api/hooks";
-import { Dialog } from "../../ui/Dialog";
-import { AgentOptions, Field, items, submitted, type Values } from "../../ui/forms";
-import { Failure } from "../../ui/states";
-import { CATEGORIES, Options } from "./Filters";
+import type { Category, StoredFragment } from "../../../generated/api";
+import { useAgents } from "../../api/hooks";
+import { go, here } from "../../route";
+import {
+  AgentSelect,
+  Audience,
+  audienceOf,
+  Field,
+  Form,
+  Input,
+  items,
+  Options,
+  type Values,
+  type Work,
+} from "../../ui/forms";
+import type { Memory } from "./Detail";
+import { CATEGORIES } from "./Filters";
 
-type Agents = { id: string; name: string }[];
+const HELD = "It is stored, and the org's policy holds it for review.";
 
-export function Remember({ agents }: { agents: Agents }) {
-  const [open, setOpen] = useState(false);
+function Text({ of }: { of?: Memory }) {
   return (
     <>
-      <button className="primary" onClick={() => setOpen(true)}>
-        New memory
-      </button>
-      {open && (
-        <Dialog title="New memory" onClose={() => setOpen(false)}>
-          {agents.length > 0 ? (
-            <Form agents={agents} onDone={() => setOpen(false)} />
-          ) : (
-            <p className="muted">
-              A memory belongs to an agent, and there is none yet. Run <code>createAgent</code> in{" "}
-              <a href="#/graphiql">GraphiQL</a>.
-            </p>
-          )}
-        </Dialog>
-      )}
+      <Field label="Content">
+        <textarea name="content" rows={4} defaultValue={of?.content} required />
+      </Field>
+      <div className="pairs">
+        <Field label="Category">
+          <select name="category" defaultValue={of?.category}>
+            <Options of={CATEGORIES} />
+          </select>
+        </Field>
+        <Input label="Tags" hint="With commas between" name="tags" defaultValue={of?.tags.join(", ")} />
+      </div>
     </>
   );
 }
 
-function Form({ agents, onDone }: { agents: Agents; onDone: () => void }) {
-  const action = useAction();
-  const [note, setNote] = useState("");
-  const [shared, setShared] = useState(false);
-  const store = async (form: Values) => {
-    setNote("");
+/** Tags that were not touched stay as they are, even one with a comma in it. */
+const textOf = (form: Values, old?: Memory) => ({
+  content: form.exact("content"),
+  category: form.text("category") as Category,
+  tags: old && form.exact("tags") === old.tags.join(", ") ? old.tags : items(form.text("tags")),
+});
+
+/** Opens what was stored, and says what became of it. */
+function outcome(result: StoredFragment | null | undefined, done: string) {
+  if (!result?.memory) return HELD;
+  go(here({ id: result.memory.id }));
+  const redacted = result.redactions.length > 0 ? ` Redacted: ${result.redactions.join(", ")}.` : "";
+  return (result.duplicate ? "The agent already remembered this." : done) + redacted;
+}
+
+const remember: Work = async (client, form) => {
+  const input = { agentId: form.text("agent"), ...textOf(form), ...audienceOf(form) };
+  return outcome((await client.request("Remember", { input })).remember, "It is remembered.");
+};
+
+export function NewMemory({ agentId, actorId }: { agentId: string; actorId: string }) {
+  if (useAgents().length === 0) {
+    return (
+      <p className="muted">
+        A memory belongs to an agent, and there is none yet. Make one under <a href="#/agents">Agents</a>.
+      </p>
+    );
+  }
+  return (
+    <Form label="Remember" work={remember}>
+      <Text />
+      <div className="pairs">
+        <Audience actorId={actorId} />
+        <Field label="Agent">
+          <AgentSelect name="agent" defaultValue={agentId || undefined} />
+        </Field>
+      </div>
+    </Form>
+  );
+}
+
+export function Edit({ of }: { of: Memory }) {
+  // The revision that the form began from. If another comes meanwhile, the save is refused.
+  const [memory] = useState(of);
+  const save: Work = async (client, form) => {
+    const { category, ...text } = textOf(form, memory);
     const input = {
-      agentId: form.text("agent"),
-      content: form.text("content"),
-      category: form.text("category") as Category,
-      actorId: shared ? undefined : form.text("actor").trim() || undefined,
-      shared,
-      tags: items(form.text("tags")),
+      id: memory.id,
+      expectedRevision: memory.revision,
+      ...text,
+      category: category === memory.category ? undefined : category,
     };
-    const result = (await action.run("Remember", { input }))?.remember;
-    if (result?.quarantined) setNote("It is stored, and the org's policy holds it for review.");
-    else if (result?.duplicate) setNote("The agent already remembers this.");
-    else if (result?.memory) {
-      onDone();
-      location.hash = `#/memories/${result.memory.id}`;
-    }
+    const { updateMemory: saved } = await client.request("Update", { input });
+    if (!saved) return HELD;
+    return saved.revision === memory.revision
+      ? "Nothing was changed."
+      : `It is saved as revision ${saved.revision}.`;
   };
   return (
-    <form className="stack" onSubmit={submitted(store)}>
-      <Field label="Content">
-        <textarea name="content" rows={4} required />
-      </Field>
-      <div className="pairs">
-        <Field label="Agent">
-          <select name="agent">
-            <AgentOptions agents={agents} />
-          </select>
-        </Field>
-        <Field label="Category">
-          <select name="category">
-            <Options of={CATEGORIES} />
-          </select>
-        </Field>
-        <Field label="Seen by">
-          <select
-            value={shared ? "all" : "one"}
-            onChange={(event) => setShared(event.target.value === "all")}
-          >
-            <option value="one">One end user</option>
-            <option value="all">Every end user of the agent</option>
-          </select>
-        </Field>
-        <Field label="Private to" hint="Unless you are acting for one">
-          <input name="actor" autoComplete="off" placeholder="An end user's id" disabled={shared} />
-        </Field>
-        <Field label="Tags" hint="Optional">
-          <input name="tags" autoComplete="off" placeholder="With commas between" />
-        </Field>
-      </div>
-      <Failure error={action.error} />
-      {note && (
-        <p className="notice" role="status">
-          {note}
-        </p>
-      )}
-      <div className="row end">
-        <button className="primary" disabled={action.busy}>
-          Remember
-        </button>
-      </div>
-    </form>
+    <Form label="Save" work={save}>
+      <Text of={memory} />
+      <p className="muted">Use this for a mistake. What it said before stays in its history.</p>
+    </Form>
+  );
+}
+
+export function Supersede({ of: memory }: { of: Memory }) {
+  const replace: Work = async (client, form) => {
+    const input = { agentId: memory.agent.id, key: memory.key, ...textOf(form, memory) };
+    const { supersede } = await client.request("Supersede", { id: memory.id, input });
+    return outcome(supersede, "The new memory has superseded the old one.");
+  };
+  return (
+    <Form label="Supersede" work={replace}>
+      <Text of={memory} />
+      <p className="muted">
+        Use this when things have changed. The old memory is kept, and searches leave it out.
+      </p>
+    </Form>
   );
 }
