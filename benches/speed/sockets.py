@@ -113,9 +113,7 @@ def measure(gateway: Gateway, talk: Conversation) -> dict[str, float]:
                 raise RuntimeError("the socket closed without saying why")
         results["seconds to close on a revocation"] = time.monotonic() - started
     gateway.sql(IDLE_ORGS)
-    while gateway.sql("SELECT FROM due_work() LIMIT 1"):
+    while gateway.sql("SELECT 1 FROM due_work() LIMIT 1"):
         time.sleep(1)
     gateway.settle()
-    # Writing out the rows that were just loaded is not the cost of their being there.
-    gateway.sql("CHECKPOINT")
     return results | {"% of a core, 5,000 orgs": idle()}

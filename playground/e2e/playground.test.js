@@ -194,8 +194,6 @@ inTab("a view shows that it is loading, then that it failed, and can try again",
 });
 
 inTab("GraphiQL runs every example as it is, completes fields and shows the docs", async (page) => {
-  await page.getByLabel("Acting for").fill("traveller-2");
-  await page.keyboard.press("Enter");
   await visit(page, "GraphiQL");
   const result = page.locator(".result-window");
   const run = async (name) => {
@@ -241,6 +239,11 @@ inTab("GraphiQL runs every example as it is, completes fields and shows the docs
   await page.getByRole("button", { name: "Open settings dialog" }).click();
   await sees(page.getByRole("dialog"), "Clear storage");
   await page.keyboard.press("Escape");
+
+  await page.getByLabel("Acting for").fill("traveller-2");
+  await page.keyboard.press("Enter");
+  await run("Store");
+  await sees(result, "[REDACTED-email]");
 
   await page.getByLabel(/^Org/).selectOption("Demo Bakery");
   await run("Recall");

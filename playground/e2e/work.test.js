@@ -11,7 +11,7 @@ const iban = "GB82 WEST 1234 5698 7654 32";
 inTab("an id that shows under Acting for is in force, without the spaces around it", async (page) => {
   await visit(page, "Memories");
   await page.getByLabel("Acting for").fill("  ana ");
-  await page.getByRole("heading", { name: "Memories" }).click();
+  await page.getByRole("heading", { name: "Memories", exact: true }).click();
   await press(page, "New memory");
   assert.equal(await dialog(page).getByLabel("Private to").inputValue(), "ana");
   await dialog(page).getByLabel("Content").fill("Collects stamps");

@@ -18,7 +18,7 @@ export function Audit() {
     actorId: choices.actorId.trim() || undefined,
     upToPosition: choices.upTo ? Number(choices.upTo) : undefined,
   };
-  const query = useQuery("AuditLog", useSettled({ filter, after: pages.after }));
+  const query = useQuery("AuditLog", { filter: useSettled(filter), after: pages.after });
   const check = useAction();
   const [outcome, setOutcome] = useState<Result<"Verify">>();
   const verify = () =>

@@ -13,10 +13,10 @@ type Key = NonNullable<Result<"Keys">["apiKeys"]>["nodes"][number];
 export function Keys() {
   const [can, pages] = [useCan(), usePages()];
   const { choices, control } = useChoices({ search: "" });
-  const query = useQuery(
-    "Keys",
-    useSettled({ search: choices.search.trim() || undefined, before: pages.after }),
-  );
+  const query = useQuery("Keys", {
+    search: useSettled(choices.search).trim() || undefined,
+    before: pages.after,
+  });
   return (
     <>
       <Heading

@@ -109,7 +109,8 @@ function Editor({ saved }: { saved: PiiPolicy }) {
           ))}
         </div>
         {hasKeys(input) && (
-          <div className="row end">
+          <div className="row end unsaved">
+            {" "}
             <span className="badge warn">Not in force until you save</span>
             <button onClick={discard}>Discard</button>
             <Confirmed label="Save" question="Change the policy?" work={save}>
