@@ -1,6 +1,8 @@
 //! Sets up or upgrades a database.
 
+use super::citus;
 use super::logins::{self, Logins};
+use crate::tenant::protection::{self, Facts};
 use anyhow::{Context, bail, ensure};
 use sqlx::migrate::MigrateError;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -25,27 +27,14 @@ pub async fn migrate(
     logins: &Logins<'_>,
     model: &ModelInfo,
 ) -> anyhow::Result<Migrated> {
-    let mut admin = super::connect(admin_url).await?;
-    ensure!(
-        admin
-            .server_version_num()
-            .is_none_or(|version| version >= 160_000),
-        "memward needs Postgres 16 or later"
-    );
-    // Held until this connection closes. Nothing that a later run does can overlap with this one.
-    sqlx::raw_sql("SELECT pg_advisory_lock(3, 0)")
-        .execute(&mut admin)
-        .await?;
-    install_pgvector(&mut admin).await?;
+    let mut admin = take_over(admin_url).await?;
     logins::join_app_user(&mut admin).await.context(RIGHTS)?;
     let running = logins::of_running_gateways(&mut admin).await?;
     logins.prepare(&mut admin, admin_url).await?;
-    // Functions take their search path from here, so it is made explicit, with temporary tables last.
-    sqlx::raw_sql("SELECT set_config('search_path', string_agg(quote_ident(name), ', ') || ', pg_temp', false) FROM unnest(current_schemas(false)) name")
-        .execute(&mut admin)
-        .await?;
+
     let mut tx = admin.begin().await?;
-    let before = crate::tenant::protection::Facts::current(&mut tx).await?;
+    citus::prepare(&mut tx).await?;
+    let before = Facts::current(&mut tx).await?;
     match migrations::migrator().run(&mut *tx).await {
         Err(MigrateError::VersionMissing(version)) => bail!(
             "this database is newer than this memward: it has migration {version}. Use a later memward"
@@ -53,6 +42,9 @@ pub async fn migrate(
         outcome => outcome.context(RIGHTS).context("a migration failed")?,
     }
     let logins = logins.save(&mut tx, running).await?;
+    if protection::is_distributed(&mut tx).await? {
+        citus::apply(&mut tx).await?;
+    }
     before.record_changes(&mut tx).await?;
     open_pgvector(&mut tx).await?;
     tx.commit().await?;
@@ -61,9 +53,30 @@ pub async fn migrate(
     Ok(Migrated { model, logins })
 }
 
+/// A connection that alone may change the schema, until it closes.
+pub(super) async fn take_over(admin_url: &str) -> anyhow::Result<PgConnection> {
+    let mut admin = super::connect(admin_url).await?;
+    ensure!(
+        admin
+            .server_version_num()
+            .is_none_or(|version| version >= 160_000),
+        "memward needs Postgres 16 or later"
+    );
+    sqlx::raw_sql("SELECT pg_advisory_lock(3, 0)")
+        .execute(&mut admin)
+        .await?;
+    install_pgvector(&mut admin).await?;
+    // Functions take their search path from here, so it is made explicit, with temporary tables last.
+    sqlx::raw_sql("SELECT set_config('search_path', string_agg(quote_ident(name), ', ') || ', pg_temp', false) FROM unnest(current_schemas(false)) name")
+        .execute(&mut admin)
+        .await?;
+    Ok(admin)
+}
+
 async fn install_pgvector(admin: &mut PgConnection) -> anyhow::Result<()> {
-    sqlx::raw_sql("CREATE EXTENSION IF NOT EXISTS vector")
-        .execute(&mut *admin)
+    // Citus would refuse `IF NOT EXISTS` to a login that does not own the extension.
+let create = "SELECT 'CREATE EXTENSION vector' WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector')";
+super::run_each(admin, sqlx::query_scalar(create))
         .await
         .context("pgvector is missing: install it, and run `CREATE EXTENSION vector` in this database as a superuser")?;
     super::find_pgvector(admin).await?;
@@ -79,6 +92,7 @@ async fn install_pgvector(admin: &mut PgConnection) -> anyhow::Result<()> {
 
 async fn record_model(admin: &mut PgConnection, model: &ModelInfo) -> anyhow::Result<ModelInfo> {
     let mut tx = admin.begin().await?;
+    citus::prepare(&mut tx).await?;
     let inserted = sqlx::query(
         "INSERT INTO embedding_model (name, dimension) VALUES ($1, $2) ON CONFLICT DO NOTHING",
     )

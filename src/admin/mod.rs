@@ -1,5 +1,6 @@
 //! What an operator does with the admin URL, as the tables' owner. No gateway holds that login.
 
+mod citus;
 #[cfg(feature = "dev-stack")]
 pub mod demo;
 pub mod doctor;
@@ -17,6 +18,7 @@ use crate::erasure::Receipt;
 use crate::tenant::connect_options;
 
 pub use self::{
+    citus::distribute,
     logins::Logins,
     migrate::{Migrated, migrate},
     rewrap::rewrap,

@@ -81,13 +81,11 @@ impl Entry {
             json!({"id": Uuid::now_v7(), "action": entry.action, "key": entry.key.or(tenant.key_id()), "agent": entry.agent.or(tenant.agent_id()),
    "actor": tenant.actor_id().or(entry.actor.as_deref()), "subjects": entry.subjects, "detail": entry.detail.to_string()})
         };
-        let insert = tx.sql("WITH e AS MATERIALIZED (
-                 SELECT *, (SELECT pseudonym FROM audit_pseudonyms WHERE org_id = $1 AND actor_id = e.actor COLLATE \"C\" LIMIT 1) AS known
-                 FROM jsonb_to_recordset($2) e (id uuid, action text, key uuid, agent uuid, actor text, subjects uuid[], detail text)),
-             made AS (INSERT INTO audit_pseudonyms (org_id, actor_id)
-                 SELECT DISTINCT $1, actor FROM e WHERE actor IS NOT NULL AND known IS NULL RETURNING actor_id, pseudonym)
-             INSERT INTO audit_entries (org_id, id, action, key_id, agent_id, actor, subjects, detail, person, grant_id)
-             SELECT $1, id, action, key, agent, coalesce(known, (SELECT pseudonym FROM made WHERE actor_id = e.actor COLLATE \"C\")), subjects, detail, $3, $4 FROM e");
+        // The sort has every pseudonym made before Citus takes the connection for the rows.
+        let insert = tx.sql("INSERT INTO audit_entries (org_id, id, action, key_id, agent_id, actor, subjects, detail, person, grant_id)
+             SELECT $1, id, action, key, agent, pseudonym, subjects, detail, $3, $4 FROM (SELECT *, pseudonym_of($1, actor) AS pseudonym
+                 FROM jsonb_to_recordset($2) e (id uuid, action text, key uuid, agent uuid, actor text, subjects uuid[], detail text)) e
+             ORDER BY id");
         insert
             .bind(Value::from_iter(entries.iter().map(row)))
             .bind(tenant.person())

@@ -1,7 +1,7 @@
 //! `memward migrate`.
 
 use super::settings::{Database, Embedding};
-use crate::admin::migrate;
+use crate::admin::{self, migrate};
 use crate::admin::{Logins, Migrated};
 
 #[derive(clap::Args)]
@@ -15,6 +15,9 @@ pub struct Args {
     /// Stop admitting this login
     #[arg(long, value_name = "LOGIN")]
     dismiss: Vec<String>,
+    /// Spread the tables over the workers of Citus, by org. This cannot be undone
+    #[arg(long)]
+    distribute: bool,
     #[command(flatten)]
     database: Database,
     #[command(flatten)]
@@ -25,6 +28,7 @@ pub(super) async fn run(
     Args {
         admit,
         dismiss,
+        distribute,
         database,
         embedding,
     }: Args,
@@ -37,6 +41,10 @@ pub(super) async fn run(
     let Migrated { model, logins } =
         migrate(&database.admin_url()?, &logins, &embedding.model()).await?;
     println!("The database is up to date. Its vectors come from {model}.");
+    if distribute {
+        let nodes = admin::distribute(&database.admin_url()?).await?;
+        println!("It is distributed by org. Nodes that hold its shards: {nodes}.");
+    }
     if logins.is_empty() {
         println!(
             "No gateway's login is admitted yet: set MEMWARD_DATABASE_URL, and run this again."

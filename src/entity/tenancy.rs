@@ -6,6 +6,8 @@ tenant_table! {
         pub name: String,
         pub settings: Json,
         pub created_at: DateTimeUtc,
+        pub home: Option<i64>,
+        pub era: i32,
     }
 }
 

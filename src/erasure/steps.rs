@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::Subject;
 use crate::entity::erasure::{Column, Entity, Model};
-use crate::entity::{agent, hint, memory, memory_event};
-use crate::error::Result;
+use crate::entity::{agent, break_glass_request, hint, memory, memory_event, sign_up};
+use crate::error::{Error, Result};
 use crate::tenant::{Owner, Partition};
 use crate::tenant::{Sql, TenantCtx, Tx, WriteTx};
 
@@ -105,6 +105,9 @@ pub(super) async fn advance(tenant: &TenantCtx, id: Uuid) -> Result<bool> {
         state.erased_at.is_none() && delete_batch(&tx, id, &subject, "SKIP LOCKED").await?;
     tx.commit().await?;
     if !has_more {
+        if let Subject::Org(org) = subject {
+            forget_target(&tenant.operators_for_erasure(), org).await?;
+        }
         seal(tenant, id, &subject).await?;
     }
     Ok(true)
@@ -147,6 +150,20 @@ async fn delete_batch(tx: &WriteTx, id: Uuid, subject: &Subject, if_locked: &str
     Ok(is_full)
 }
 
+/// Deletes the operators' records of an org. On Citus they may lie on another node than the org.
+async fn forget_target(operators: &TenantCtx, org: Uuid) -> Result<()> {
+    let tx = operators.write();
+    tx.delete(sign_up::Entity)
+        .filter(sign_up::Column::Target.eq(org))
+        .exec(&tx)
+        .await?;
+    tx.delete(break_glass_request::Entity)
+        .filter(break_glass_request::Column::Target.eq(org))
+        .exec(&tx)
+        .await?;
+    tx.commit().await
+}
+
 /// With every other write of the org waited out and held off, removes all that is left.
 async fn seal(tenant: &TenantCtx, id: Uuid, subject: &Subject) -> Result<()> {
     let tx = tenant.write_alone();
@@ -165,15 +182,23 @@ async fn seal(tenant: &TenantCtx, id: Uuid, subject: &Subject) -> Result<()> {
             owner: Owner::of_row(Some(actor.clone())),
         }));
     }
+    // Citus allows no such clock in an update. This is that of the node which checks writes against it.
+    let now = tx
+        .sql("SELECT clock_timestamp() FROM erasures WHERE org_id = $1 AND id = $2")
+        .bind(id);
+    let now: DateTime<Utc> = now
+        .value()
+        .await?
+        .ok_or_else(|| Error::internal("a locked erasure has gone"))?;
     // The cache tokens went with the rows, so no copy in Redis can be opened any more.
     let sealed = tx
         .update(Entity)
         .filter(Column::Id.eq(id))
         .col_expr(
             Column::ErasedAt,
-            Expr::cust("coalesce(erased_at, clock_timestamp())"),
+            Expr::value(state.erased_at.unwrap_or(now)),
         )
-        .col_expr(Column::CacheClearedAt, Expr::cust("clock_timestamp()"))
+        .col_expr(Column::CacheClearedAt, Expr::value(now))
         .col_expr(Column::ActorId, Expr::null())
         .col_expr(Column::AgentId, Expr::null())
         .exec_with_returning(&tx)

@@ -244,17 +244,23 @@ pub(super) async fn fold(tx: &WriteTx, agent: Uuid, actors: Vec<String>) -> Resu
     let fold = format!("WITH unfolded AS (
          SELECT whose, unnest(xids) AS xid, unnest(ids) AS id FROM unnest($3::text[]) whose, LATERAL (
              SELECT array_agg(xid) AS xids, array_agg(id) AS ids FROM live_tallies($1, $2, whose) HAVING count(*) > 1) live),
-     folded AS (DELETE FROM memory_tallies WHERE ctid = ANY(ARRAY(SELECT t.ctid FROM unfolded u, LATERAL (
+     folded AS (DELETE FROM memory_tallies WHERE org_id = $1 AND ctid = ANY(ARRAY(SELECT t.ctid FROM unfolded u, LATERAL (
          SELECT ctid FROM memory_tallies WHERE org_id = $1 AND agent_id = $2 AND owner = u.whose AND xid = u.xid AND id = u.id {}) t)) RETURNING *)
-     INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp, floor)
-     SELECT $1, $2, actor_id, {SUMS}, pg_snapshot_xmin(pg_current_snapshot()) FROM folded GROUP BY actor_id
-     HAVING ({SUMS}) <> (0, 0, 0, 0) OR coalesce(actor_id, '') = ''", hint::PER_ROW);
-    tx.sql(fold)
+     SELECT jsonb_agg(sums) FROM (SELECT actor_id, {SUMS}, pg_snapshot_xmin(pg_current_snapshot()) AS floor FROM folded GROUP BY actor_id) sums (actor, active, searchable, terms, stamp)
+     WHERE (active, searchable, terms, stamp) <> (0, 0, 0, 0) OR coalesce(actor, '') = ''", hint::PER_ROW);
+    let sums = tx
+        .sql(fold)
         .bind(agent)
         .bind(owners)
-        .execute()
-        .await
-        .map(drop)
+        .value::<Option<serde_json::Value>>()
+        .await?;
+    // In one statement, Citus would send the deleted rows to every node.
+    if let Some(sums) = sums.flatten() {
+        let insert = tx.sql("INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp, floor)
+            SELECT $1, $2, sums.* FROM jsonb_to_recordset($3) sums (actor text, active bigint, searchable bigint, terms bigint, stamp bigint, floor xid8)");
+        insert.bind(agent).bind(sums).execute().await?;
+    }
+    Ok(())
 }
 
 /// Makes an agent's tallies agree with its rows again, after those were changed with the triggers off.

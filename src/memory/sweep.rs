@@ -63,10 +63,7 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
     }
     usage::count(tx, &changes).await?;
     tx.tenant().cache().evict(&evictions).await;
-    let until = Expr::cust_with_values(
-        "clock_timestamp() + make_interval(secs => $1)",
-        [KEEP_SECONDS],
-    );
+    let until = Expr::cust_with_values("now() + make_interval(secs => $1)", [KEEP_SECONDS]);
     tx.update(memory_event::Entity)
         .filter(memory_event::Column::Id.eq_any(new))
         .col_expr(memory_event::Column::Sweeps, Expr::value(SWEPT))
@@ -88,7 +85,7 @@ pub async fn outbox(tx: &WriteTx) -> Result<bool> {
 /// Deletes memories that have expired. Reads stopped showing them at the time.
 pub async fn expired(tx: &WriteTx) -> Result<bool> {
     // The facts that came from a turn outlive its expiry.
-    tx.sql("SELECT set_config('app.expiring', 'on', true) WHERE $1 IS NOT NULL")
+    tx.sql("SELECT set_local('app.expiring', 'on') WHERE $1 IS NOT NULL")
         .execute()
         .await?;
     let purge = tx.sql(

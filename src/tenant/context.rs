@@ -308,6 +308,11 @@ impl TenantCtx {
         Self::system(self.stores.clone(), self.org, Binding::default())
     }
 
+    /// The operators' org, for an erasure to delete what that has on record about this one.
+    pub(crate) fn operators_for_erasure(&self) -> Self {
+        Self::system(self.stores.clone(), super::OPERATORS, Binding::default())
+    }
+
     /// A read-only snapshot, which takes a connection at its first statement.
     pub fn read(&self) -> Tx {
         Tx::new(self.clone(), Mode::Read)

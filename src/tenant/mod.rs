@@ -78,6 +78,7 @@ pub struct Tenancy(Arc<Stores>);
 
 struct Stores {
     pool: Arc<Pool>,
+    nodes: db::nodes::Nodes,
     redis: Redis,
     working_sets: working_sets::WorkingSets,
     fairness: Fairness,
@@ -99,6 +100,7 @@ impl Tenancy {
     pub async fn open(settings: TenancySettings, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
         Ok(Self(Arc::new(Stores {
             pool: Pool::new(connect_options(&settings.database_url)?, settings.pool_size),
+            nodes: Default::default(),
             redis: Redis::open(settings.redis_url.as_deref(), metrics.clone()).await?,
             working_sets: working_sets::WorkingSets::new(
                 settings.search_memory_mb,

@@ -120,6 +120,7 @@ const LOCK: &str = "SET LOCAL statement_timeout = 0; LOCK TABLE embedding_model"
 
 async fn begin_switch(admin: &mut PgConnection, target: &ModelInfo) -> anyhow::Result<()> {
     let mut tx = admin.begin().await?;
+    super::citus::prepare(&mut tx).await?;
     sqlx::raw_sql(LOCK).execute(&mut *tx).await?;
     sqlx::query("UPDATE embedding_model SET next_name = $1, next_dimension = $2")
         .bind(&target.name)
@@ -161,6 +162,8 @@ async fn end_switch(admin: &mut PgConnection, target: Option<&ModelInfo>) -> any
     }
     steps.push("UPDATE embedding_model SET next_name = NULL, next_dimension = NULL".into());
     let mut tx = admin.begin().await?;
-    (sqlx::raw_sql(AssertSqlSafe(steps.join("; "))).execute(&mut *tx)).await?;
+    super::citus::prepare(&mut tx).await?;
+    // One at a time, because Citus sends a worker the whole message that a change came in.
+for step in steps { sqlx::raw_sql(AssertSqlSafe(step)).execute(&mut *tx).await?; }
     Ok(tx.commit().await?)
 }

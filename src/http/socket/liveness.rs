@@ -43,7 +43,7 @@ impl Liveness {
     async fn run(self) {
         loop {
             sleep(CHECK_EVERY).await;
-            let (credentials, senders): (Vec<_>, Vec<_>) = {
+            let senders: Watched = {
                 let mut watched = self.1.lock();
                 if watched
                     .take_if(|watched| {
@@ -54,20 +54,17 @@ impl Liveness {
                 {
                     return;
                 }
-                watched
-                    .iter()
-                    .flatten()
-                    .map(|(credential, sender)| (*credential, sender.clone()))
-                    .unzip()
+                watched.clone().unwrap_or_default()
             };
             let states = self
                 .0
-                .credential_states(&credentials)
+                .credential_states(&Vec::from_iter(senders.keys().copied()))
                 .await
                 .unwrap_or_default();
-            for (sender, state) in senders.iter().zip(states) {
+            for (credential, state) in states {
                 let state = state.map_or(State::Ended, State::Live);
-                sender.send_if_modified(|known| std::mem::replace(known, state) != state);
+                senders[&credential]
+                    .send_if_modified(|known| std::mem::replace(known, state) != state);
             }
         }
     }

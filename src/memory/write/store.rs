@@ -149,9 +149,12 @@ async fn insert(
              LATERAL (SELECT ($3::int[])[ordinality] + 1, $3[ordinality + 1]) p (first, last)
          {returning}"
     ));
-    bind_vectors(insert.bind(Value::from(rows)), &entries)
-        .all()
-        .await
+    let insert = bind_vectors(insert.bind(Value::from(rows)), &entries);
+    if returning.is_empty() {
+        insert.execute().await.map(|_| Vec::new())
+    } else {
+        insert.all().await
+    }
 }
 
 /// An `UPDATE` of `columns` and the vector of each row `t` by its patch `p`. `rest` follows them.
@@ -173,7 +176,7 @@ fn update<'t>(
     let (ids, revisions, embedded): (Vec<_>, Vec<_>, Vec<_>) = each.collect();
     let update = tx.sql(format!(
         "WITH p AS (
-             SELECT *, ($6::int[])[ordinality] + 1 AS first, $6[ordinality + 1] AS last
+             SELECT *, now(), ($6::int[])[ordinality] + 1 AS first, $6[ordinality + 1] AS last
              FROM ROWS FROM (unnest($2), unnest($3), unnest($4), jsonb_array_elements($5))
                  WITH ORDINALITY p (memory, number, embedded, patch))
          UPDATE {table} t SET ({columns}) = (SELECT {columns} FROM jsonb_populate_record(t, p.patch)),
@@ -208,9 +211,9 @@ async fn update_memories(tx: &WriteTx, patches: Vec<(Values, &Entry)>) -> Result
         .join(", ");
     let rest = format!(
         ", indexed = t.indexed AND p.embedded,
-            updated_at = CASE WHEN p.patch ? 'revision' THEN greatest(now(), t.updated_at) ELSE t.updated_at END
+            updated_at = CASE WHEN p.patch ? 'revision' THEN greatest(p.now, t.updated_at) ELSE t.updated_at END
          FROM p WHERE t.org_id = $1 AND t.id = ANY($2) AND t.id = p.memory
-            AND (p.first <= p.last OR NOT p.embedded OR p.patch NOT IN ('{{}}', jsonb_build_object({stored_terms})))
+            AND (p.first <= p.last OR NOT p.embedded OR p.patch NOT IN ('{{}}', (SELECT jsonb_build_object({stored_terms}))))
          RETURNING {COLUMNS}"
     );
     update(tx, "memories", &columns, &rest, patches).all().await

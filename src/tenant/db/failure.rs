@@ -22,6 +22,12 @@ pub(in crate::tenant) fn is_fatal(error: &sqlx::Error) -> bool {
     }
 }
 
+/// Whether Postgres answered, and says that it cannot reach another server.
+pub(super) fn is_of_a_worker(error: &sqlx::Error) -> bool {
+    let state = error.as_database_error().and_then(|error| error.code());
+    state.is_some_and(|state| state == "08006")
+}
+
 /// Postgres's messages can quote a row, so only its codes and names are logged.
 pub(in crate::tenant) fn classify(error: &sqlx::Error) -> Error {
     let Some(reply) = error
@@ -42,9 +48,11 @@ pub(in crate::tenant) fn classify(error: &sqlx::Error) -> Error {
             "the embedding model is being switched, or has been; this gateway must be restarted with the new one",
         ),
         "MW002" => { tracing::warn!("this login is no longer admitted to the database; run `memward doctor`"); unavailable() }
+"MW003" => Code::Unavailable.error("this org is being moved to another node; retry shortly"),
 "23503" => Code::Conflict
             .error("something this write refers to was deleted meanwhile; nothing was stored"),
-        "23505" if reply.constraint() == Some("agents_name_key") => {
+        // Citus passes on only the message, and adds the shard's number to the name.
+"23505" if reply.message().contains("agents_name_key") => {
             Code::Conflict.error("name: this org already has an agent with that name")
         }
         state if is_fatal(error) || state.starts_with("53") => {

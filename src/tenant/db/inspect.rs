@@ -1,7 +1,9 @@
 //! The few fixed questions that are asked outside any org. None of them can return tenant data.
 
+use super::literal::Literal;
 use chrono::{DateTime, Utc};
 use sqlx::FromRow;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -106,7 +108,7 @@ impl Tenancy {
         }
         if !exposures.is_empty() {
             bail!(
-                "tenant data is unprotected: {}. `memward doctor` says how to mend it",
+                "this database is not fit to serve: {}. `memward doctor` says how to mend it",
                 exposures.join("; ")
             );
         }
@@ -124,7 +126,7 @@ impl Tenancy {
 
     /// Each org that has background work waiting, with the name of the job.
     pub async fn due_work(&self) -> Result<Vec<(Uuid, String)>> {
-        self.ask_for("SELECT org_id, job FROM due_work()").await
+        self.ask_everywhere("due_work()").await
     }
 
     /// The present snapshot, with its horizon and time, and the orgs that have events which `seen` did not see.
@@ -132,12 +134,7 @@ impl Tenancy {
         &self,
         seen: Option<&str>,
     ) -> Result<((String, i64, DateTime<Utc>), Vec<Uuid>)> {
-        let seen = seen.map_or("s".into(), |seen| {
-            format!(
-                "convert_from('\\x{}', 'UTF8')::pg_snapshot",
-                hex::encode(seen)
-            )
-        });
+        let seen = seen.map_or("s".into(), snapshot);
         let question = format!(
             "SELECT s::text, pg_snapshot_xmax(s)::text::bigint, now(), orgs_with_events({seen}) FROM pg_current_snapshot() s"
         );
@@ -149,33 +146,73 @@ impl Tenancy {
         Ok(((snapshot, horizon, taken), orgs))
     }
 
+    /// On Citus, for each org whose node answers: its present snapshot, as above, and whether it has events that the given one did not see.
+    pub async fn news_of(
+        &self,
+        seen: &[(Uuid, Option<String>)],
+    ) -> Result<Vec<(Uuid, (String, i64, DateTime<Utc>), bool)>> {
+        let call = |seen: &[&(Uuid, Option<String>)]| {
+            let orgs = Literal::ids(Some(&Vec::from_iter(seen.iter().map(|(org, _)| *org))));
+            let snapshots = Vec::from_iter(
+                seen.iter()
+                    .map(|(_, seen)| seen.as_deref().map_or("NULL".into(), snapshot)),
+            );
+            format!(
+                "(SELECT org, latest::text, pg_snapshot_xmax(latest)::text::bigint, now(), has_news
+                      FROM news_of({}, ARRAY[{}]::pg_snapshot[]))",
+                orgs.0,
+                snapshots.join(",")
+            )
+        };
+        let answers = self.ask_about(seen, |(org, _)| *org, call).await?;
+        Ok(answers
+            .into_iter()
+            .flat_map(|(_, rows)| rows)
+            .map(|(org, snapshot, horizon, taken, has_news)| {
+                (org, (snapshot, horizon, taken), has_news)
+            })
+            .collect())
+    }
+
     /// For each credential, `None` if it has ended, and otherwise a number that changes with its org's settings.
+    /// Those of a node that does not answer are left out.
     pub async fn credential_states(
         &self,
         credentials: &[CredentialId],
-    ) -> Result<Vec<Option<i64>>> {
-        let list = |part: fn(&CredentialId) -> Option<Uuid>| {
-            Vec::from_iter(
-                credentials
-                    .iter()
-                    .map(|id| part(id).map_or("NULL".into(), |part| part.simple().to_string())),
-            )
-            .join(",")
+    ) -> Result<Vec<(CredentialId, Option<i64>)>> {
+        let call = |credentials: &[&CredentialId]| {
+            let list = |part: fn(&CredentialId) -> Option<Uuid>| {
+                Vec::from_iter(
+                    credentials
+                        .iter()
+                        .map(|id| part(id).map_or("NULL".into(), |part| part.simple().to_string())),
+                )
+                .join(",")
+            };
+            let (orgs, keys, pseudonyms) = (
+                list(|id| Some(id.org)),
+                list(|id| id.key),
+                list(|id| id.pseudonym),
+            );
+            format!("credential_states('{{{orgs}}}', '{{{keys}}}', '{{{pseudonyms}}}')")
         };
-        let (orgs, keys, pseudonyms) = (
-            list(|id| Some(id.org)),
-            list(|id| id.key),
-            list(|id| id.pseudonym),
-        );
-        let states = self
-            .ask_for(&format!(
-                "SELECT credential_states('{{{orgs}}}', '{{{keys}}}', '{{{pseudonyms}}}')"
-            ))
-            .await?;
-        Ok(states.into_iter().map(|(state,)| state).collect())
+        let mut states = Vec::new();
+        for (asked, live) in self.ask_about(credentials, |id| id.org, call).await? {
+            let live = HashMap::<i64, i64>::from_iter(live);
+            states.extend(
+                asked
+                    .into_iter()
+                    .zip(1..)
+                    .map(|(id, nth)| (*id, live.get(&nth).copied())),
+            );
+        }
+        Ok(states)
     }
 
-    async fn ask_for<T: for<'r> FromRow<'r, PgRow>>(&self, question: &str) -> Result<Vec<T>> {
+    pub(super) async fn ask_for<T: for<'r> FromRow<'r, PgRow>>(
+        &self,
+        question: &str,
+    ) -> Result<Vec<T>> {
         self.ask(question)
             .await?
             .iter()
@@ -192,4 +229,11 @@ impl Tenancy {
         slot.give_back(pooled).await;
         Ok(rows)
     }
+}
+
+fn snapshot(text: &str) -> String {
+    format!(
+        "convert_from('\\x{}', 'UTF8')::pg_snapshot",
+        hex::encode(text)
+    )
 }

@@ -7,6 +7,7 @@ pub(super) mod hook;
 pub(super) mod inspect;
 pub(super) mod keyset;
 pub(super) mod literal;
+pub(super) mod nodes;
 pub(super) mod pool;
 pub mod protection;
 pub(super) mod sql;

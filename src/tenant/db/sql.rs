@@ -121,7 +121,11 @@ impl<'t> Sql<'t> {
         Ok(self.tx.fetch(self.query()?).await?)
     }
 
-    fn query(self) -> Result<Query> {
+    fn query(mut self) -> Result<Query> {
+        // Without it Citus would send the rows by COPY, which row-level security forbids.
+        if self.text.starts_with("INSERT") && !self.text.contains("RETURNING") {
+            self.push(" RETURNING true");
+        }
         let mut after_each_use = self.text.split("$1").skip(1);
         if after_each_use.all(|rest| rest.starts_with(|next: char| next.is_ascii_digit())) {
             return Err(Error::internal("a statement does not name its org"));

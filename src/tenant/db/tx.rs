@@ -110,15 +110,17 @@ impl Tx {
         if let Some(work) = &self.preceding {
             Box::pin(work.wait()).await;
         }
+        let stores = self.tenant.stores.clone();
         // Boxed, or every future that might begin a transaction would carry its timers.
-        let slot = Box::pin(self.tenant.stores.pool.slot(self.tenant.queue)).await;
+        let slot =
+            Box::pin(stores.unless_down(self.tenant.org, stores.pool.slot(self.tenant.queue)))
+                .await;
 
         let (tenant, mode, span) = (self.tenant.clone(), self.mode, self.span("hook", ""));
         let opening = opening.map(str::to_owned);
         to_the_end(async move {
-            let begun = async { Lease::begin(&tenant, mode, slot?, opening.as_deref()).await }
-                .instrument(span)
-                .await;
+            let begin = async { Lease::begin(&tenant, mode, slot?, opening.as_deref()).await };
+            let begun = stores.unless_down(tenant.org, begin).instrument(span).await;
             let mut rows = None;
             *state = Some(begun.map(|(lease, settings, opened)| {
                 rows = Some(opened);

@@ -247,7 +247,7 @@ impl App {
         let mut holding = Vec::new();
         for table in self.tenant_tables().await {
             let query = AssertSqlSafe(format!(
-                "SELECT EXISTS (SELECT FROM {table} t WHERE strpos(lower(t::text), lower($1)) > 0)"
+                "SELECT count(*) > 0 FROM {table} t WHERE strpos(lower(t::text), lower($1)) > 0"
             ));
             if sqlx::query_scalar(query)
                 .bind(needle)

@@ -6,9 +6,10 @@ use std::{
     path::PathBuf,
     sync::{LazyLock, Mutex},
 };
+use url::Url;
 
 use memward::{
-    admin::migrate,
+    admin::{distribute, migrate},
     devstack::{Options, Stack},
     embed::Embedder,
 };
@@ -25,6 +26,8 @@ use uuid::Uuid;
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static BACKEND: OnceCell<Result<Backend, String>> = OnceCell::const_new();
 static SERVERS: Mutex<Option<Box<dyn Any + Send>>> = Mutex::new(None);
+
+const WORKERS: &str = "MEMWARD_TEST_CITUS_WORKERS";
 
 struct Backend {
     superuser_url: String,
@@ -81,28 +84,46 @@ async fn start() -> Backend {
         redis_url,
         password: Uuid::new_v4().simple().to_string(),
     };
-    run(
-        &backend.superuser_url,
-        format!(
-            "CREATE ROLE owner LOGIN CREATEROLE PASSWORD '{}'",
-            backend.password
-        ),
-    )
-    .await;
+    let role = format!(
+        "CREATE ROLE owner LOGIN CREATEROLE PASSWORD '{}'",
+        backend.password
+    );
+    run_everywhere(&backend.superuser_url, &role).await;
     let template = backend.create("migrated".into(), "template0").await;
-    run(&template.superuser_url, "CREATE EXTENSION vector".into()).await;
+    run_everywhere(&template.superuser_url, "CREATE EXTENSION vector").await;
+    template.join_workers().await;
     let (owner_url, gateway_url, model) = (
         template.owner_url,
         template.gateway_url,
         embedder().await.model().clone(),
     );
     // The migration's future is not provably `Send`, so it gets a thread.
-    let migrating =
-        move || RUNTIME.block_on(migrate(&owner_url, &Logins::of(&gateway_url), &model));
+    let migrating = move || {
+        RUNTIME.block_on(async {
+            migrate(&owner_url, &Logins::of(&gateway_url), &model).await?;
+            if is_citus() {
+                distribute(&owner_url).await?;
+            }
+            anyhow::Ok(())
+        })
+    };
     tokio::task::spawn_blocking(migrating)
         .await
         .unwrap()
         .unwrap();
+    if is_citus() {
+        // Citus keeps a worker of its own in each database, and a template must be left alone.
+        run_everywhere(
+            &backend.superuser_url,
+            "ALTER DATABASE migrated ALLOW_CONNECTIONS false",
+        )
+        .await;
+        run_everywhere(
+            &backend.superuser_url,
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'migrated'",
+        )
+        .await;
+    }
     backend
 }
 
@@ -177,13 +198,40 @@ fn stop_servers_at_exit() {
     assert_eq!(unsafe { nix::libc::atexit(stop) }, 0);
 }
 
-async fn run(url: &str, statement: String) {
+/// Whether the run is against a coordinator of Citus and its workers.
+pub fn is_citus() -> bool {
+    std::env::var_os(WORKERS).is_some()
+}
+
+/// This URL, and then the same for each worker.
+pub fn nodes(url: &str) -> Vec<String> {
+    let workers = std::env::var(WORKERS).unwrap_or_default();
+    let at = |worker: &str| {
+        let (host, port) = worker.rsplit_once(':').expect("a worker is HOST:PORT");
+        let mut url = Url::parse(url).unwrap();
+        url.set_host(Some(host)).unwrap();
+        url.set_port(Some(port.parse().unwrap())).unwrap();
+        url.to_string()
+    };
+    [url.to_owned()]
+        .into_iter()
+        .chain(workers.split_terminator(',').map(at))
+        .collect()
+}
+
+pub async fn run(url: &str, statements: &str) {
     let mut connection = PgConnection::connect(url).await.unwrap();
-    sqlx::query(AssertSqlSafe(statement))
+    sqlx::raw_sql(AssertSqlSafe(statements))
         .execute(&mut connection)
         .await
         .unwrap();
     connection.close().await.unwrap();
+}
+
+pub async fn run_everywhere(url: &str, statements: &str) {
+    for node in nodes(url) {
+        run(&node, statements).await;
+    }
 }
 
 /// The ways into one test's database.
@@ -199,13 +247,17 @@ pub struct Database {
 
 impl Backend {
     async fn create(&self, name: String, template: &str) -> Database {
-        run(
+        run_everywhere(
             &self.superuser_url,
-            format!("CREATE DATABASE {name} TEMPLATE {template} OWNER owner"),
+            &format!("CREATE DATABASE {name} TEMPLATE {template} OWNER owner"),
         )
         .await;
+        if is_citus() && template == "migrated" {
+            // A copy does not have its template's rights.
+            run_everywhere(&self.superuser_url, &format!("REVOKE CONNECT ON DATABASE {name} FROM PUBLIC; GRANT CONNECT ON DATABASE {name} TO app_user, gateway")).await;
+        }
         let url = |login: Option<&str>| {
-            let mut url = url::Url::parse(&self.superuser_url).unwrap();
+            let mut url = Url::parse(&self.superuser_url).unwrap();
             url.set_path(&name);
             if let Some(login) = login {
                 url.set_username(login)
@@ -239,7 +291,7 @@ impl Database {
         if let Ok(port) = std::env::var("MEMWARD_TEST_POOLER_PORT") {
             let port = port.parse().expect("MEMWARD_TEST_POOLER_PORT is a port");
             for direct in [&mut self.gateway_url, &mut self.superuser_url] {
-                let mut url = url::Url::parse(direct).unwrap();
+                let mut url = Url::parse(direct).unwrap();
                 url.set_port(Some(port)).unwrap();
                 *direct = url.into();
             }
@@ -255,16 +307,43 @@ impl Database {
             .await
     }
 
+    /// Installs Citus on every node and gives the coordinator its workers, if the run has any.
+    pub async fn join_workers(&self) {
+        if is_citus() {
+            run_everywhere(&self.superuser_url, "CREATE EXTENSION citus").await;
+            for (nth, node) in nodes(&self.superuser_url).iter().enumerate() {
+                let (node, add) = (
+                    Url::parse(node).unwrap(),
+                    if nth == 0 {
+                        "citus_set_coordinator_host"
+                    } else {
+                        "citus_add_node"
+                    },
+                );
+                run(
+                    &self.superuser_url,
+                    &format!(
+                        "SELECT {add}('{}', {})",
+                        node.host_str().unwrap(),
+                        node.port().unwrap()
+                    ),
+                )
+                .await;
+            }
+        }
+    }
+
     /// Frees its disk space in the background.
     pub fn discard(&self) {
         let drop = format!("DROP DATABASE {} WITH (FORCE)", self.name);
         RUNTIME.spawn(async move {
-            if let Ok(mut connection) = PgConnection::connect(&backend().await.superuser_url).await
-            {
-                // The run may end first, and then the whole folder goes.
-                let _ = sqlx::query(AssertSqlSafe(drop))
-                    .execute(&mut connection)
-                    .await;
+            for node in nodes(&backend().await.superuser_url) {
+                if let Ok(mut connection) = PgConnection::connect(&node).await {
+                    // The run may end first, and then the whole folder goes.
+                    let _ = sqlx::query(AssertSqlSafe(drop.as_str()))
+                        .execute(&mut connection)
+                        .await;
+                }
             }
         });
     }

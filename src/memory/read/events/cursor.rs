@@ -40,7 +40,7 @@ impl OutboxMark {
 
     pub async fn take(tx: &Tx) -> Result<Self> {
         let select = "SELECT s::text, pg_snapshot_xmax(s)::text::bigint, now()
-                      FROM pg_current_snapshot() s WHERE $1 IS NOT NULL";
+                      FROM outbox_snapshot($1) s";
         let found = tx.sql(select).value::<(_, _, _)>().await?;
         found
             .map(Self::from)

@@ -30,6 +30,9 @@ const MAX_SUBSCRIPTIONS: usize = 10_000;
 /// How many connections an org's subscribers take between them. Its other requests do not queue behind the rest.
 const READS_AT_ONCE: usize = 2;
 
+/// The orgs to wake, each with the mark before its new events, if that is known.
+type News = Vec<(Uuid, Option<OutboxMark>)>;
+
 /// One gateway's subscribers, by org. `None` while there is no task to watch for them.
 #[derive(Clone)]
 pub struct Watchers {
@@ -124,33 +127,79 @@ impl Watchers {
     }
 
     async fn run(self) {
-        let mut seen: Option<OutboxMark> = None;
+        let (mut seen, mut seen_by_org) = (None, HashMap::new());
         for round in 0_u64.. {
             sleep(POLL_EVERY).await;
             if round % 10 == 0 && !self.has_subscribers() {
                 return;
             }
-            let Ok((now, grown)) = self
-                .tenancy
-                .orgs_with_events(seen.as_ref().map(|seen| seen.snapshot.as_str()))
-                .await
-            else {
-                continue;
+            let news = match self.tenancy.is_distributed().await {
+                Ok(false) => self.news_of_all(&mut seen).await,
+                Ok(true) => self.news_of_each(&mut seen_by_org).await,
+                Err(_) => continue,
             };
-            let now = OutboxMark::from(now);
-            let before = seen
-                .replace(now.clone())
-                .filter(|before| now.follows(before));
-            let watched = Vec::from_iter(self.orgs.lock().iter().flat_map(|orgs| match before {
-                Some(_) => {
-                    Vec::from_iter(grown.iter().copied().filter(|org| orgs.contains_key(org)))
-                }
-                None => Vec::from_iter(orgs.keys().copied()),
-            }));
-            stream::iter(watched)
-                .for_each_concurrent(READS_AT_ONCE, |org| self.wake(org, before.as_ref()))
+            stream::iter(news.unwrap_or_default())
+                .for_each_concurrent(READS_AT_ONCE, async |(org, before)| {
+                    self.wake(org, before.as_ref()).await
+                })
                 .await;
         }
+    }
+
+    fn watched(&self) -> Vec<Uuid> {
+        self.orgs
+            .lock()
+            .iter()
+            .flat_map(HashMap::keys)
+            .copied()
+            .collect()
+    }
+
+    /// On a single Postgres one snapshot serves every org.
+    async fn news_of_all(&self, seen: &mut Option<OutboxMark>) -> Result<News> {
+        let (now, mut grown) = self
+            .tenancy
+            .orgs_with_events(seen.as_ref().map(|seen| seen.snapshot.as_str()))
+            .await?;
+        let now = OutboxMark::from(now);
+        let before = seen
+            .replace(now.clone())
+            .filter(|before| now.follows(before));
+        match before {
+            Some(_) => grown.retain(|org| {
+                self.orgs
+                    .lock()
+                    .as_ref()
+                    .is_some_and(|orgs| orgs.contains_key(org))
+            }),
+            None => grown = self.watched(),
+        }
+        Ok(grown.into_iter().map(|org| (org, before.clone())).collect())
+    }
+
+    /// On Citus each org has its own.
+    async fn news_of_each(&self, seen: &mut HashMap<Uuid, OutboxMark>) -> Result<News> {
+        let watched = self.watched();
+        *seen = watched
+            .iter()
+            .filter_map(|org| seen.remove_entry(org))
+            .collect();
+        let asked = Vec::from_iter(
+            watched
+                .into_iter()
+                .map(|org| (org, seen.get(&org).map(|mark| mark.snapshot.clone()))),
+        );
+        let mut news = News::new();
+        for (org, now, has_news) in self.tenancy.news_of(&asked).await? {
+            let now = OutboxMark::from(now);
+            let before = seen
+                .insert(org, now.clone())
+                .filter(|before| now.follows(before));
+            if has_news || before.is_none() {
+                news.push((org, before));
+            }
+        }
+        Ok(news)
     }
 
     fn has_subscribers(&self) -> bool {

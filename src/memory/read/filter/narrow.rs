@@ -43,7 +43,7 @@ impl Filter {
         let start = || tx.sql("").bind(agent).bind(most as i64 + 1);
         let by_facets = self.facets().map(|facets| {
             let mut sql = start().bind(Value::from(facets));
-            sql.push("SELECT memories_with($1, $2, $4, $3)");
+            sql.push("SELECT memories_with($1, $2, $4, $3) FROM orgs WHERE org_id = $1");
             sql
         });
         let by_range = self.range(tx).map(|(range, index)| {

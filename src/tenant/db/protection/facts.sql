@@ -49,7 +49,7 @@ UNION
 SELECT 'function', '', p.oid::regprocedure::text, pg_get_functiondef(p.oid)
 FROM pg_proc p
 WHERE pronamespace IN (SELECT relnamespace FROM relations) AND prokind = 'f'
-  AND (prosecdef OR proname = 'enter_tenant' OR p.oid IN (
+  AND (prosecdef OR proname IN ('enter_tenant', 'set_local', 'is_distributed', 'for_citus', 'work_in_tables', 'work_in_shards') OR p.oid IN (
        SELECT refobjid FROM pg_depend WHERE classid = 'pg_policy'::regclass AND refclassid = 'pg_proc'::regclass))
 UNION
 SELECT 'way in', object, format('%s TO %s', what, who), format('REVOKE %s FROM %s CASCADE', what, who)

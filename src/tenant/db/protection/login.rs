@@ -26,7 +26,17 @@ pub async fn obstacle(connection: &mut PgConnection) -> sqlx::Result<Option<Flaw
     if found.is_none() && has_list.fetch_one(&mut *connection).await? {
         let stranger = "SELECT format('the login %I is not one of this deployment''s', session_user),
             'if it should be, run `memward migrate` with this URL in MEMWARD_DATABASE_URL' WHERE NOT is_admitted()";
-        found = sqlx::query_as(stranger).fetch_optional(connection).await?;
+        found = sqlx::query_as(stranger)
+            .fetch_optional(&mut *connection)
+            .await?;
+    }
+    if found.is_none() && super::is_distributed(connection).await? {
+        let misplaced = "SELECT problem, mend FROM (VALUES
+            (NOT citus_is_coordinator(), 'this is a worker of Citus', 'give the URL of the coordinator'),
+            (current_setting('citus.propagate_set_commands') <> 'none',
+             'citus.propagate_set_commands is not none, so Citus would send the whole hook to the workers',
+             format('ALTER ROLE %I SET citus.propagate_set_commands = none', session_user))) checks (applies, problem, mend) WHERE applies";
+        found = sqlx::query_as(misplaced).fetch_optional(connection).await?;
     }
     Ok(found.map(|(problem, mend)| Flaw::exposing(problem, mend)))
 }

@@ -62,6 +62,15 @@ async fn tenant_tables(tx: &mut PgConnection) -> sqlx::Result<Vec<Table>> {
     Ok(rows.into_iter().map(table).collect())
 }
 
+/// Whether Citus has the tables, going by its own catalogue.
+pub async fn is_distributed(connection: &mut PgConnection) -> sqlx::Result<bool> {
+    let has_citus = sqlx::query_scalar("SELECT to_regclass('pg_dist_partition') IS NOT NULL");
+    let has_orgs = sqlx::query_scalar(
+        "SELECT EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = to_regclass('orgs'))",
+    );
+    Ok(has_citus.fetch_one(&mut *connection).await? && has_orgs.fetch_one(connection).await?)
+}
+
 /// Compares roles, tables and policies with what they should be. Must run inside a transaction.
 pub async fn examine(tx: &mut PgConnection) -> sqlx::Result<Vec<Flaw>> {
     let powers: Vec<(String, String)> = sqlx::query_as(
@@ -118,6 +127,16 @@ pub async fn examine(tx: &mut PgConnection) -> sqlx::Result<Vec<Flaw>> {
     let (expected, current) = (Facts::expected(tx).await?, Facts::current(tx).await?);
     flaws.extend(lost(&expected, &current, &tables, &database_owner));
     flaws.extend(added(&expected, &current, &tables));
+    if is_distributed(tx).await? {
+        let found: Vec<(String, String, bool)> = sqlx::query_as("SELECT * FROM flaws_of_nodes()")
+            .fetch_all(tx)
+            .await?;
+        flaws.extend(found.into_iter().map(|(problem, mend, exposes)| Flaw {
+            problem,
+            mend,
+            exposes,
+        }));
+    }
     Ok(flaws)
 }
 

@@ -8,15 +8,15 @@ use crate::tenant::protection::tenant_tables;
 /// Returns each thing that `app_user` could do and must not. It never reads a row's contents.
 pub async fn probe(connection: &mut PgConnection) -> sqlx::Result<Vec<String>> {
     let mut tx = connection.begin().await?;
-    run(&mut tx, "SET LOCAL ROLE app_user; SET LOCAL statement_timeout = '30s'; SET LOCAL lock_timeout = '5s';
-         SET LOCAL app.agent_id = '*'; SET LOCAL app.enforce_actor_isolation = 'off'".into()).await?;
+    run(&mut tx, "SET LOCAL ROLE app_user; SELECT set_local('statement_timeout', '30s'), set_local('lock_timeout', '5s'),
+         set_local('app.agent_id', '*'), set_local('app.enforce_actor_isolation', 'off')".into()).await?;
     let tables = tenant_tables(&mut tx).await?;
     let (other, own) = (Uuid::new_v4(), Uuid::new_v4());
     for org in [other, own] {
         run(
             &mut tx,
             format!(
-                "SET LOCAL app.current_org_id = '{org}';
+                "SELECT set_local('app.current_org_id', '{org}');
              INSERT INTO orgs (org_id, name) VALUES ('{org}', 'probe');
              INSERT INTO agents (org_id, id, name) VALUES ('{org}', '{org}', 'probe');
              INSERT INTO memories (org_id, agent_id, content) VALUES ('{org}', '{org}', 'probe')"
@@ -59,7 +59,11 @@ pub async fn probe(connection: &mut PgConnection) -> sqlx::Result<Vec<String>> {
         (own.to_string(), format!("org_id <> '{own}'"), "another org"),
         (String::new(), "true".into(), "a transaction with no org"),
     ] {
-        run(&mut tx, format!("SET LOCAL app.current_org_id = '{org}'")).await?;
+        run(
+            &mut tx,
+            format!("SELECT set_local('app.current_org_id', '{org}')"),
+        )
+        .await?;
         for table in tables.iter().filter(|table| table.is_readable) {
             if exists(&mut tx, format!("{} WHERE {filter}", table.name)).await? {
                 breaches.push(format!("{who} can read an org's rows in {}", table.name));
