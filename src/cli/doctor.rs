@@ -10,7 +10,7 @@ use crate::admin::doctor::{self, Finding};
     after_help = "Give it the gateway's own settings. It changes nothing, and exits with 1 if a check fails."
 )]
 pub struct Args {
-    /// redis:// or, for TLS, rediss:// URL
+    /// redis:// or, for TLS, rediss:// URL; for a Redis Cluster, that of one node or of several with commas between
     #[arg(
         long,
         env = "MEMWARD_REDIS_URL",

@@ -32,7 +32,7 @@ pub struct Args {
         value_name = "URL"
     )]
     database_url: Option<String>,
-    /// redis:// or, for TLS, rediss:// URL
+    /// redis:// or, for TLS, rediss:// URL; for a Redis Cluster, that of one node or of several with commas between
     #[arg(
         long,
         env = "MEMWARD_REDIS_URL",

@@ -32,6 +32,7 @@ pub use self::{
         scope::{OPERATORS, Scope, Scopes},
     },
     cache::OrgCache,
+    cache::discovery::is_cluster as is_redis_cluster,
     context::{ActorId, Binding, CredentialId, Identity, TenantCtx},
     db::{
         columns::Columns,
@@ -48,7 +49,7 @@ pub use self::{
     partition::{Owner, Partition, Stamp},
     secrets::{SecretKeys, random_bytes},
     settings::{AccessSettings, OrgSettings, parse_region},
-    urls::{connect_options, redis_client},
+    urls::{RedisUrls, connect_options},
     working_sets::{DEFAULT_SEARCH_MEMORY_MB, OrgSets, Slot},
 };
 use self::{

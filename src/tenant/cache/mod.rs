@@ -3,7 +3,11 @@
 //! A body is sealed under its row's cache token, which Redis never sees and which any change to the
 //! row destroys. So no copy outlives its row, and eviction only frees room.
 
+mod cluster;
+pub(super) mod discovery;
+mod node;
 pub(super) mod redis;
+mod server;
 
 use super::{Owner, Partition, Stamp};
 use crate::page::MAX_ITEMS;
@@ -19,6 +23,19 @@ use self::redis::Redis;
 const TTL_SECONDS: u64 = 600;
 const REQUEST_PATIENCE: Duration = Duration::from_millis(200);
 const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
+const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
+/// How often a Redis that does not answer is tried again.
+const RETRY_EVERY: Duration = Duration::from_millis(250);
+
+/// The braces keep an org in one slot of a Redis Cluster.
+fn org_key(org: Uuid, kind: &str, id: Uuid) -> String {
+    format!("{{{org}}}:{kind}:{id}")
+}
+
+/// A key in the org's slot that is never set.
+fn absent_key(org: Uuid) -> String {
+    org_key(org, "memory", Uuid::nil())
+}
 
 /// A handle that can name only its own org's keys.
 pub struct OrgCache<'a> {
@@ -32,18 +49,13 @@ impl<'a> OrgCache<'a> {
         Self { redis, keys, org }
     }
 
-    /// The braces keep an org in one slot of a Redis Cluster.
-    fn key(&self, kind: &str, id: Uuid) -> String {
-        format!("{{{}}}:{kind}:{id}", self.org)
-    }
-
     fn body_key(&self, memory: Uuid) -> String {
-        self.key("memory", memory)
+        org_key(self.org, "memory", memory)
     }
 
     /// An end user's id is not for Redis to know.
     fn hot_key(&self, Partition { agent, owner }: &Partition) -> String {
-        let key = self.key("hot_memories", *agent);
+        let key = org_key(self.org, "hot_memories", *agent);
         match owner {
             Owner::Shared => key,
             Owner::Everyone => key + ":all",
@@ -88,7 +100,7 @@ impl<'a> OrgCache<'a> {
 
     async fn send(&self, commands: &::redis::Pipeline, patience: Duration) {
         if !commands.is_empty() {
-            self.redis.call::<()>(commands, patience).await;
+            self.redis.call::<()>(self.org, commands, patience).await;
         }
     }
 
@@ -102,7 +114,7 @@ impl<'a> OrgCache<'a> {
                 .collect::<Vec<_>>(),
         );
         let reply: Option<(Vec<Option<Vec<u8>>>,)> =
-            self.redis.call(&commands, REQUEST_PATIENCE).await;
+            self.redis.call(self.org, &commands, REQUEST_PATIENCE).await;
         let mut entries = reply.unwrap_or_default().0.into_iter();
         let unseal = |&(memory, token): &(Uuid, Uuid)| {
             self.keys
@@ -130,6 +142,7 @@ impl<'a> OrgCache<'a> {
         let (mut members,): (Vec<(String, f64)>,) = self
             .redis
             .call(
+                self.org,
                 ::redis::pipe().zrevrange_withscores(&key, 0, MAX_ITEMS as isize),
                 REQUEST_PATIENCE,
             )
@@ -170,7 +183,7 @@ impl<'a> OrgCache<'a> {
         window: Duration,
     ) -> Option<u32> {
         let (counter, mut commands) = (
-            self.key("requests", key.unwrap_or(self.org)),
+            org_key(self.org, "requests", key.unwrap_or(self.org)),
             ::redis::pipe(),
         );
         commands.atomic().incr(&counter, 1);
@@ -181,24 +194,40 @@ impl<'a> OrgCache<'a> {
             .arg("NX")
             .ignore();
         self.redis
-            .call(&commands, REQUEST_PATIENCE)
+            .call(self.org, &commands, REQUEST_PATIENCE)
             .await
             .map(|(count,)| count)
     }
 
     /// Removes every key of the org, if Redis is there.
     pub async fn clear(&self) {
+        // A cluster redirects only commands that name a key, and SCAN names none. Sent by itself, it
+        // goes to the slot's owner as last known. Sent behind this, it follows the slot, even to a
+        // node that is still taking it over.
+        let mut follow = ::redis::pipe();
+        if self.redis.is_cluster() {
+            follow.cmd("MGET").arg(absent_key(self.org)).ignore();
+            self.send(&follow, SWEEP_PATIENCE).await;
+            self.scan_and_unlink(&::redis::pipe()).await;
+        }
+        self.scan_and_unlink(&follow).await;
+    }
+
+    async fn scan_and_unlink(&self, before_each_page: &::redis::Pipeline) {
         let (pattern, mut cursor) = (format!("{{{}}}:*", self.org), 0);
         loop {
-            let mut scan = ::redis::pipe();
+            let mut scan = before_each_page.clone();
             scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern);
             scan.arg("COUNT").arg(2000);
-            let page: Option<((u64, Vec<Vec<u8>>),)> = self.redis.call(&scan, SWEEP_PATIENCE).await;
+            let page: Option<((u64, Vec<Vec<u8>>),)> =
+                self.redis.call(self.org, &scan, SWEEP_PATIENCE).await;
             let ((next, keys),) = page.unwrap_or_default();
-            if !keys.is_empty() {
-                self.send(::redis::pipe().unlink(keys).ignore(), SWEEP_PATIENCE)
-                    .await;
+            // A cluster refuses a command whose keys are on both sides of a move.
+            let mut unlink = ::redis::pipe();
+            for key in keys {
+                unlink.unlink(key).ignore();
             }
+            self.send(&unlink, SWEEP_PATIENCE).await;
             if next == 0 {
                 return;
             }
