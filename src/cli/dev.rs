@@ -21,7 +21,11 @@ use crate::gateway::Gateway;
 use crate::tenant::{TenancySettings, random_bytes};
 
 #[derive(clap::Args)]
-#[command(after_help = "Data is kept in MEMWARD_DATA_DIR [default: memward in your data folder].")]
+#[command(
+    after_help = "Data is kept in MEMWARD_DATA_DIR [default: memward in your data folder].\n\
+                  MEMWARD_DEV_SERVERS is `pinned` to install Postgres and Redis, or `system` to use \
+                  those on PATH [default: pinned on Linux x86-64, system elsewhere]."
+)]
 pub struct Args {
     #[command(flatten)]
     serving: Serving,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpSocket;
 
 use super::account::Account;
+use super::programs::Source;
 use super::survivors;
 
 const ENDPOINTS: &str = "endpoints.json";
@@ -35,13 +36,14 @@ pub(super) struct Endpoints {
 pub(super) struct Folder {
     pub path: PathBuf,
     pub account: Account,
+    pub source: Source,
     pub endpoints: Endpoints,
     lock: File,
 }
 
 impl Folder {
     /// Takes the folder for this process, creating it if need be.
-    pub(super) async fn lock(data_dir: &Path, account: Account) -> Result<Folder> {
+    pub(super) async fn lock(data_dir: &Path, account: Account, source: Source) -> Result<Folder> {
         let path = private_dir(&data_dir.join("stack"))?;
         let lock_path = path.join("owner.lock");
         let mut lock = open_lock(&lock_path)?;
@@ -57,30 +59,37 @@ impl Folder {
         write!(lock, "{}", std::process::id())?;
 
         let swept = path.clone();
-        tokio::task::spawn_blocking(move || survivors::sweep(&swept, account)).await??;
+        tokio::task::spawn_blocking(move || survivors::sweep(&swept, account, source)).await??;
         Ok(Folder {
             endpoints: load_endpoints(&path.join(ENDPOINTS))?,
             path,
             account,
+            source,
             lock,
         })
     }
 
     /// Keeps each server's last port if it is free, finds another if not, and saves the result.
-    /// The ports stay reserved while the returned sockets live.
-    pub(super) fn choose_ports(&mut self) -> Result<Vec<TcpSocket>> {
-        let endpoints = [&mut self.endpoints.postgres, &mut self.endpoints.redis];
+    /// Postgres's port and Redis's stay reserved while the returned sockets live.
+    pub(super) fn choose_ports(&mut self) -> Result<[TcpSocket; 2]> {
+        let Endpoints { postgres, redis } = &mut self.endpoints;
         // Both old ports are claimed first, so that a new port is never the other server's.
-        let kept = endpoints.each_ref().map(|e| reserve(e.port));
-        let mut reserved = Vec::new();
-        for (endpoint, socket) in endpoints.into_iter().zip(kept) {
+        let kept = [postgres, redis].map(|endpoint| (reserve(endpoint.port), endpoint));
+        let [postgres, redis] = kept.map(|(socket, endpoint)| {
             let socket = socket.or_else(|_| reserve(0));
             let socket = socket.context("cannot listen on 127.0.0.1")?;
             endpoint.port = socket.local_addr()?.port();
-            reserved.push(socket);
-        }
+            anyhow::Ok(socket)
+        });
+        let reserved = [postgres?, redis?];
         self.write(ENDPOINTS, &serde_json::to_string_pretty(&self.endpoints)?)?;
         Ok(reserved)
+    }
+
+    /// Readies a reserved port for its server, and returns what to hold until that listens. Only
+    /// Linux lets a server listen on a port that is still reserved.
+    pub(super) fn hand_over(&self, port: TcpSocket) -> Option<TcpSocket> {
+        (self.source != Source::System).then_some(port)
     }
 
     /// Replaces a file in one step. Only the owner can read it.
@@ -100,7 +109,7 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         // A Postgres that crashed can leave backends behind.
-        if let Err(error) = survivors::sweep(&self.path, self.account) {
+        if let Err(error) = survivors::sweep(&self.path, self.account, self.source) {
             eprintln!("{error:#}");
         }
         // Closing is not enough while another thread's child, about to exec, shares the file.
@@ -108,8 +117,7 @@ impl Drop for Folder {
     }
 }
 
-/// Binds without listening. Linux then hands the port to nobody else, yet lets a server that asks
-/// for it by number listen there.
+/// Binds without listening, so that the system hands the port to nobody else.
 fn reserve(port: u16) -> io::Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
@@ -188,7 +196,9 @@ mod tests {
     use super::*;
 
     async fn open(data_dir: &Path) -> Folder {
-        let mut folder = Folder::lock(data_dir, Account::Own).await.unwrap();
+        let mut folder = Folder::lock(data_dir, Account::Own, Source::System)
+            .await
+            .unwrap();
         folder.choose_ports().unwrap();
         folder
     }
@@ -201,18 +211,24 @@ mod tests {
     async fn a_folder_serves_one_stack_at_a_time() {
         let dir = tempfile::tempdir().unwrap();
         let first = open(dir.path()).await;
-        let second = Folder::lock(dir.path(), Account::Own).await;
+        let second = Folder::lock(dir.path(), Account::Own, Source::System).await;
         let error = second.err().unwrap().to_string();
         assert!(error.contains(&std::process::id().to_string()), "{error}");
         assert!(error.contains("MEMWARD_DATA_DIR"), "{error}");
         drop(first);
-        assert!(Folder::lock(dir.path(), Account::Own).await.is_ok());
+        assert!(
+            Folder::lock(dir.path(), Account::Own, Source::System)
+                .await
+                .is_ok()
+        );
     }
 
     #[tokio::test]
     async fn a_restart_keeps_the_passwords_and_replaces_only_a_busy_port() {
         let dir = tempfile::tempdir().unwrap();
-        let mut first = Folder::lock(dir.path(), Account::Own).await.unwrap();
+        let mut first = Folder::lock(dir.path(), Account::Own, Source::System)
+            .await
+            .unwrap();
         let _reserved = first.choose_ports().unwrap();
         let (busy, free) = (first.endpoints.postgres.port, first.endpoints.redis.port);
         let _other = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, busy)).unwrap();

@@ -1,4 +1,4 @@
-//! Installs and runs Postgres, pgvector and Redis for `memward dev` and the tests.
+//! Installs or finds, and runs, Postgres, pgvector and Redis for `memward dev` and the tests.
 //!
 //! Needs no package manager, container engine or privileges. See `docs/dev-stack.md`.
 
@@ -9,14 +9,18 @@ mod install;
 mod pins;
 mod postgres;
 mod process;
+mod programs;
 mod redis;
 mod survivors;
+mod system;
 
 use std::path::{Path, PathBuf};
 
 use self::account::Account;
 use self::folder::{Endpoint, Folder};
-use self::process::{Launcher, Process};
+use self::process::Process;
+pub use self::programs::Programs;
+use self::programs::Source;
 
 /// Where the stack keeps its files, and how it treats them.
 #[derive(Clone, Debug)]
@@ -38,7 +42,7 @@ pub struct Stack {
     redis: Process,
     postgres: Process,
     folder: Folder,
-    bin_dir: PathBuf,
+    programs: Programs,
 }
 
 impl Stack {
@@ -46,23 +50,19 @@ impl Stack {
     ///
     /// Progress goes to standard error. Dropping the future stops whatever it has started.
     pub async fn start(options: &Options) -> anyhow::Result<Stack> {
-        let pins = pins::for_this_platform()?;
+        let source = Source::chosen()?;
         let account = Account::for_servers()?;
-        let mut folder = Folder::lock(&options.data_dir, account).await?;
-        let bin_dir = install::ensure(&options.cache_dir, pins).await?;
-        let _reserved = folder.choose_ports()?;
+        let mut folder = Folder::lock(&options.data_dir, account, source).await?;
+        let programs = Programs::from(source, &options.cache_dir).await?;
+        let [postgres_port, redis_port] = folder.choose_ports()?;
 
-        let launcher = Launcher {
-            bin_dir: &bin_dir,
-            folder: &folder,
-        };
-        let postgres = postgres::start(&launcher, options.durable).await?;
-        let redis = redis::start(&launcher).await?;
+        let postgres = postgres::start(&folder, &programs, postgres_port, options.durable).await?;
+        let redis = redis::start(&folder, &programs, redis_port).await?;
         Ok(Stack {
             redis,
             postgres,
             folder,
-            bin_dir,
+            programs,
         })
     }
 
@@ -79,9 +79,9 @@ impl Stack {
         format!("redis://default:{password}@127.0.0.1:{port}")
     }
 
-    /// The folder of `psql`, `pg_dump`, `redis-cli` and the other installed programs.
+    /// The folder of `psql`, `pg_dump` and Postgres's other programs.
     pub fn bin_dir(&self) -> &Path {
-        &self.bin_dir
+        &self.programs.postgres_dir
     }
 
     /// Resolves if a server ends by itself, with an error that names it and its log. Cancel safe.

@@ -13,22 +13,10 @@ const CHANNEL: &str = "conda-forge";
 /// Operating system, architecture, and a file with one `subdir/archive size sha256` a line.
 const PLATFORMS: &[(&str, &str, &str)] = &[("linux", "x86_64", include_str!("pins/linux-64.txt"))];
 
-/// The text of this platform's pin file.
-pub(super) fn for_this_platform() -> Result<&'static str> {
-    for_platform(OS, ARCH)
-}
-
-fn for_platform(os: &str, arch: &str) -> Result<&'static str> {
-    if let Some((.., pins)) = PLATFORMS.iter().find(|p| (p.0, p.1) == (os, arch)) {
-        return Ok(pins);
-    }
-    let pinned: Vec<_> = PLATFORMS.iter().map(|p| [p.0, p.1].join(" ")).collect();
-    bail!(
-        "the dev stack has no packages for {os} {arch}, only for {}. Start your own Postgres (with \
-         pgvector) and Redis, set MEMWARD_ADMIN_DATABASE_URL, MEMWARD_DATABASE_URL and \
-         MEMWARD_REDIS_URL, then run `memward migrate` and `memward serve`",
-        pinned.join(", ")
-    )
+/// The text of this platform's pin file, if it has one.
+pub(super) fn for_this_platform() -> Option<&'static str> {
+    let platform = PLATFORMS.iter().find(|p| (p.0, p.1) == (OS, ARCH));
+    platform.map(|(.., pins)| *pins)
 }
 
 /// Where the channel's packages are served.
@@ -93,12 +81,5 @@ mod tests {
             let error = records(line, &channel_url()).unwrap_err();
             assert!(error.to_string().contains(line), "{error}");
         }
-    }
-
-    #[test]
-    fn an_unsupported_platform_is_told_what_to_do() {
-        let error = for_platform("freebsd", "riscv64").unwrap_err().to_string();
-        assert!(error.contains("freebsd riscv64"), "{error}");
-        assert!(error.contains("memward serve"), "{error}");
     }
 }

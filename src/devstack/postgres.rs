@@ -3,26 +3,29 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
+use tokio::net::TcpSocket;
 
-use super::folder::{Endpoint, private_dir};
-use super::process::{Launcher, Process, Program};
+use super::folder::{Endpoint, Folder, private_dir};
+use super::process::{Process, Program};
+use super::programs::Programs;
+use super::system::what_to_install;
 
 pub(super) const SUPERUSER: &str = "postgres";
 pub(super) const DATABASE: &str = "memward";
 
 const INITDB: Program = Program {
     name: "initdb",
-    file: "initdb",
+    log: "initdb",
     stop: &[Signal::SIGTERM],
 };
 
 const SERVER: Program = Program {
     name: "Postgres",
-    file: "postgres",
+    log: "postgres",
     // TERM alone waits for clients to leave. INT does not, but a background job starts with it
     // ignored, so alone it could be lost before Postgres has set its handlers.
     stop: &[Signal::SIGTERM, Signal::SIGINT],
@@ -51,19 +54,27 @@ const DISPOSABLE_SETTINGS: &[&str] = &[
 ];
 
 /// Starts the server and waits until the database `memward` accepts connections.
-pub(super) async fn start(launcher: &Launcher<'_>, durable: bool) -> Result<Process> {
-    let folder = launcher.folder;
+pub(super) async fn start(
+    folder: &Folder,
+    programs: &Programs,
+    reserved: TcpSocket,
+    durable: bool,
+) -> Result<Process> {
     let cluster = folder.path.join("postgres");
-    if !cluster.exists() {
-        create_cluster(launcher, &cluster, durable).await?;
+    let is_new = !cluster.exists();
+    if is_new {
+        create_cluster(folder, programs, &cluster, durable).await?;
     }
+    require_same_major(&cluster, programs)?;
     // No server of this folder is alive, but Postgres would refuse to start if the id in this
     // file now belonged to some other process.
     let _ = fs::remove_file(cluster.join("postmaster.pid"));
 
     let endpoint = &folder.endpoints.postgres;
     let extra = if durable { &[] } else { DISPOSABLE_SETTINGS };
-    let mut server = launcher.spawn(&SERVER, |command| {
+    let executable = programs.postgres_dir.join("postgres");
+    let _reserved = folder.hand_over(reserved);
+    let mut server = SERVER.spawn(&executable, folder, |command| {
         command
             .arg("-D")
             .arg(&cluster)
@@ -71,19 +82,57 @@ pub(super) async fn start(launcher: &Launcher<'_>, durable: bool) -> Result<Proc
             .args(SETTINGS.iter().chain(extra).flat_map(|s| ["-c", s]))
     })?;
     server.logged("is ready to accept connections").await?;
-    create_database(endpoint).await.with_context(|| {
+    let pgvector = prepare(endpoint).await.with_context(|| {
         format!(
             "cannot prepare the database. If the password of `{SUPERUSER}` has changed, put it in \
              endpoints.json in {}, or delete the data folder to start with no data",
             folder.path.display()
         )
     })?;
-    Ok(server)
+    let problem = match pgvector {
+        Some(version) if is_recent_pgvector(&version) => return Ok(server),
+        Some(version) => format!("has pgvector {version}, which is too old"),
+        None => "has no pgvector".to_owned(),
+    };
+    if is_new {
+        // It is empty, and would tie the data folder to this version of Postgres.
+        drop(server);
+        fs::remove_dir_all(&cluster)?;
+    }
+    let advice = what_to_install(Some(programs.postgres_major));
+    bail!("{} {problem}. {advice}", executable.display())
+}
+
+fn is_recent_pgvector(version: &str) -> bool {
+    let parts = version
+        .split('.')
+        .map_while(|part| part.parse::<u32>().ok());
+    parts.ge([0, 8])
+}
+
+fn require_same_major(cluster: &Path, programs: &Programs) -> Result<()> {
+    let file = cluster.join("PG_VERSION");
+    let made_by = fs::read_to_string(&file);
+    let made_by = made_by.with_context(|| format!("cannot read {}", file.display()))?;
+    let (made_by, major) = (made_by.trim(), programs.postgres_major);
+    ensure!(
+        made_by == major.to_string(),
+        "the database in {} was made by Postgres {made_by}, and the one in {} is Postgres {major}. \
+         The database is untouched. Put Postgres {made_by} first on PATH and set \
+         MEMWARD_DEV_SERVERS=system, or set MEMWARD_DATA_DIR to another folder to start with no data",
+        cluster.display(),
+        programs.postgres_dir.display()
+    );
+    Ok(())
 }
 
 /// Builds the cluster aside and moves it into place, so that one that exists is whole.
-async fn create_cluster(launcher: &Launcher<'_>, cluster: &Path, durable: bool) -> Result<()> {
-    let folder = launcher.folder;
+async fn create_cluster(
+    folder: &Folder,
+    programs: &Programs,
+    cluster: &Path,
+    durable: bool,
+) -> Result<()> {
     eprintln!("Creating the database in {}", cluster.display());
     let drafts = folder.path.join("initdb");
     // A name of its own keeps this attempt clear of a killed one's helper that is still ending.
@@ -92,15 +141,18 @@ async fn create_cluster(launcher: &Launcher<'_>, cluster: &Path, durable: bool) 
     folder.account.take(&draft)?;
     let password = folder.write("initdb/password", &folder.endpoints.postgres.password)?;
 
-    let initdb = launcher.spawn(&INITDB, |command| {
+    let initdb = INITDB.spawn(&programs.postgres_dir.join("initdb"), folder, |command| {
         command
             .arg("--pgdata")
             .arg(&draft)
             .arg("--pwfile")
             .arg(&password)
             .args(["--username", SUPERUSER, "--auth=scram-sha-256"])
-            .args(["--encoding=UTF8", "--locale=C", "--no-instructions"])
-            .args(["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]);
+            .args(["--encoding=UTF8", "--locale=C", "--no-instructions"]);
+        // Postgres 16 has no builtin provider, and no locale but C is on every system.
+        if programs.postgres_major >= 17 {
+            command.args(["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]);
+        }
         if !durable {
             // Stretching adds nothing to a random password, and slows each test's connections.
             command.args(["--no-sync", "--set=scram_iterations=1"]);
@@ -113,7 +165,8 @@ async fn create_cluster(launcher: &Launcher<'_>, cluster: &Path, durable: bool) 
     Ok(())
 }
 
-async fn create_database(endpoint: &Endpoint) -> sqlx::Result<()> {
+/// Creates the database if it is missing, and returns the version of pgvector that it can use.
+async fn prepare(endpoint: &Endpoint) -> sqlx::Result<Option<String>> {
     let mut connection = PgConnectOptions::new_without_pgpass()
         .host("127.0.0.1")
         .port(endpoint.port)
@@ -131,5 +184,10 @@ async fn create_database(endpoint: &Endpoint) -> sqlx::Result<()> {
         let create = AssertSqlSafe(format!("CREATE DATABASE {DATABASE}"));
         sqlx::query(create).execute(&mut connection).await?;
     }
-    connection.close().await
+    let pgvector = "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'";
+    let pgvector = sqlx::query_scalar(pgvector)
+        .fetch_optional(&mut connection)
+        .await?;
+    connection.close().await?;
+    Ok(pgvector)
 }

@@ -24,39 +24,33 @@ const POLL: Duration = Duration::from_millis(10);
 const START_LIMIT: Duration = Duration::from_secs(300);
 const STOP_LIMIT: Duration = Duration::from_secs(30);
 
-/// An installed program.
+/// A program that the stack runs.
 pub(super) struct Program {
     /// What messages call it.
     pub name: &'static str,
-    /// Its file in the `bin` folder, and the stem of its log.
-    pub file: &'static str,
+    /// The stem of its log.
+    pub log: &'static str,
     /// Sent in order, these make it shut down cleanly.
     pub stop: &'static [Signal],
 }
 
-/// Starts installed programs in a data folder.
-pub(super) struct Launcher<'a> {
-    pub bin_dir: &'a Path,
-    pub folder: &'a Folder,
-}
-
-impl Launcher<'_> {
-    /// Starts `program` with the arguments that `configure` adds, and a fresh log.
+impl Program {
+    /// Starts `executable` in `folder`, with the arguments that `configure` adds and a fresh log.
     pub(super) fn spawn(
-        &self,
-        program: &'static Program,
+        &'static self,
+        executable: &Path,
+        folder: &Folder,
         configure: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Result<Process> {
-        let Folder { path, account, .. } = self.folder;
-        let log = path.join(program.file).with_extension("log");
+        let Folder { path, account, .. } = folder;
+        let log = path.join(self.log).with_extension("log");
         if log.exists() {
             fs::rename(&log, log.with_extension("previous.log"))?;
         }
         let output = private_file().append(true).open(&log)?;
-        let watchdog = Watchdog::spawn(program.stop)?;
+        let watchdog = Watchdog::spawn(self.stop)?;
 
-        let executable = self.bin_dir.join(program.file);
-        let mut command = Command::new(&executable);
+        let mut command = Command::new(executable);
         // The user's PG* variables and locale must not shape the servers.
         configure(&mut command)
             .env_clear()
@@ -66,16 +60,10 @@ impl Launcher<'_> {
             .stdin(survivors::badge(path)?)
             .stdout(output.try_clone()?)
             .stderr(output);
-        let child = account.spawn(&mut command).with_context(|| {
-            format!(
-                "cannot run {}. It needs glibc and a disk that allows programs to run. If the \
-                 file is missing, delete {} to install it again",
-                executable.display(),
-                self.bin_dir.parent().unwrap_or(self.bin_dir).display()
-            )
-        })?;
+        let child = account.spawn(&mut command);
+        let child = child.with_context(|| format!("cannot run {}", executable.display()))?;
         Ok(Process {
-            program,
+            program: self,
             log,
             child,
             watchdog,
@@ -196,23 +184,22 @@ mod tests {
     use nix::unistd::{getpgid, getpgrp};
 
     use super::super::account::Account;
+    use super::super::programs::Source;
     use super::*;
 
     const SHELL: Program = Program {
         name: "The shell",
-        file: "sh",
+        log: "sh",
         stop: &[Signal::SIGTERM],
     };
 
     async fn run(script: &str) -> (Process, Folder, tempfile::TempDir) {
         let dir = tempfile::tempdir().unwrap();
         let account = Account::for_servers().unwrap();
-        let folder = Folder::lock(dir.path(), account).await.unwrap();
-        let launcher = Launcher {
-            bin_dir: Path::new("/bin"),
-            folder: &folder,
-        };
-        let process = launcher.spawn(&SHELL, |c| c.args(["-c", script]));
+        let folder = Folder::lock(dir.path(), account, Source::System)
+            .await
+            .unwrap();
+        let process = SHELL.spawn(Path::new("/bin/sh"), &folder, |c| c.args(["-c", script]));
         (process.unwrap(), folder, dir)
     }
 

@@ -2,19 +2,25 @@
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
+use tokio::net::TcpSocket;
 
-use super::folder::Endpoint;
-use super::process::{Launcher, Process, Program};
+use super::folder::{Endpoint, Folder};
+use super::process::{Process, Program};
+use super::programs::Programs;
 
 const SERVER: Program = Program {
     name: "Redis",
-    file: "redis-server",
+    log: "redis-server",
     stop: &[Signal::SIGTERM],
 };
 
 /// Starts the server and waits until it accepts connections.
-pub(super) async fn start(launcher: &Launcher<'_>) -> Result<Process> {
-    let Endpoint { port, password } = &launcher.folder.endpoints.redis;
+pub(super) async fn start(
+    folder: &Folder,
+    programs: &Programs,
+    reserved: TcpSocket,
+) -> Result<Process> {
+    let Endpoint { port, password } = &folder.endpoints.redis;
     // A file rather than arguments, which every user can read.
     let settings = format!(
         "# Rewritten at every start.\n\
@@ -26,8 +32,9 @@ pub(super) async fn start(launcher: &Launcher<'_>) -> Result<Process> {
          maxmemory 256mb\n\
          maxmemory-policy allkeys-lru\n"
     );
-    let file = launcher.folder.write("redis.conf", &settings)?;
-    let mut server = launcher.spawn(&SERVER, |command| command.arg(file))?;
+    let file = folder.write("redis.conf", &settings)?;
+    let _reserved = folder.hand_over(reserved);
+    let mut server = SERVER.spawn(&programs.redis, folder, |command| command.arg(file))?;
     server.logged("Ready to accept connections").await?;
     Ok(server)
 }

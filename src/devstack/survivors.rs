@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -16,6 +17,7 @@ use nix::unistd::Pid;
 
 use super::account::Account;
 use super::folder::{acquired, open_lock};
+use super::programs::Source;
 
 const BADGE: &str = "servers.lock";
 /// Time for servers that are already shutting down to finish cleanly.
@@ -30,7 +32,7 @@ pub(super) fn badge(folder: &Path) -> Result<File> {
 }
 
 /// Blocks until no server process of `folder` is left. The caller holds the folder's lock.
-pub(super) fn sweep(folder: &Path, account: Account) -> Result<()> {
+pub(super) fn sweep(folder: &Path, account: Account, source: Source) -> Result<()> {
     let path = folder.join(BADGE);
     if !path.exists() {
         return Ok(());
@@ -41,13 +43,18 @@ pub(super) fn sweep(folder: &Path, account: Account) -> Result<()> {
         ensure!(
             started.elapsed() < LIMIT,
             "Postgres or Redis from an earlier run is still using {}, and cannot be stopped from \
-             here. End the processes that `fuser {path:?}` lists, then try again",
+             here. End the processes that have {path:?} open, then try again",
             folder.display()
         );
         if started.elapsed() > GRACE {
             // Postgres replays its log at the next start. A gentler signal would mean something
             // different to each of its processes.
-            for pid in account.inspect(|| wearers(&badge))? {
+            let wearers = match source {
+                Source::Pinned(_) => account.inspect(|| wearers_in_proc(&badge))?,
+                // Without lsof they may still end by themselves, and the user is told if they do not.
+                Source::System => wearers_by_lsof(&path, account).unwrap_or_default(),
+            };
+            for pid in wearers {
                 let _ = kill(pid, Signal::SIGKILL);
             }
         }
@@ -56,7 +63,22 @@ pub(super) fn sweep(folder: &Path, account: Account) -> Result<()> {
     Ok(badge.unlock()?)
 }
 
-fn wearers(badge: &File) -> io::Result<Vec<Pid>> {
+/// macOS has no `/proc`, but comes with `lsof`.
+fn wearers_by_lsof(badge: &Path, account: Account) -> io::Result<Vec<Pid>> {
+    let mut lsof = Command::new("lsof");
+    lsof.args(["-t", "-a", "-d", "0", "--"])
+        .arg(badge)
+        .env("PATH", "/usr/sbin:/usr/bin:/usr/local/sbin:/usr/local/bin")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let listed = account.spawn(&mut lsof)?.wait_with_output()?.stdout;
+    let listed = String::from_utf8_lossy(&listed);
+    let pids = listed.lines().filter_map(|pid| pid.parse().ok());
+    Ok(pids.map(Pid::from_raw).collect())
+}
+
+fn wearers_in_proc(badge: &File) -> io::Result<Vec<Pid>> {
     let badge = badge.metadata()?;
     let wearer = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
@@ -67,15 +89,24 @@ fn wearers(badge: &File) -> io::Result<Vec<Pid>> {
     Ok(processes.filter_map(wearer).collect())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     use std::os::unix::process::ExitStatusExt;
-    use std::process::Command;
 
     use super::*;
 
     #[test]
-    fn a_sweep_ends_this_folders_servers_and_no_others() {
+    #[cfg(target_os = "linux")]
+    fn proc_shows_this_folders_servers_and_no_others() {
+        sweep_ends_only_ours(Source::Pinned(""));
+    }
+
+    #[test]
+    fn lsof_shows_this_folders_servers_and_no_others() {
+        sweep_ends_only_ours(Source::System);
+    }
+
+    fn sweep_ends_only_ours(source: Source) {
         let account = Account::for_servers().unwrap();
         let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let [mut ours, mut other] = dirs.each_ref().map(|dir| {
@@ -84,7 +115,7 @@ mod tests {
             account.spawn(command.arg("60").stdin(stdin)).unwrap()
         });
 
-        sweep(dirs[0].path(), account).unwrap();
+        sweep(dirs[0].path(), account, source).unwrap();
 
         assert_eq!(ours.wait().unwrap().signal(), Some(Signal::SIGKILL as i32));
         assert!(other.try_wait().unwrap().is_none());

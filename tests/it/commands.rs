@@ -18,7 +18,7 @@ async fn succeeds(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-async fn fails(command: &mut Command, advice: &str) {
+pub async fn fails(command: &mut Command, advice: &str) {
     let output = command.output().await.unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(
@@ -42,7 +42,7 @@ fn serve(database: &Database) -> Command {
     command
 }
 
-async fn post(url: &str, key: &str, query: &str) -> reqwest::Response {
+pub async fn post(url: &str, key: &str, query: &str) -> reqwest::Response {
     reqwest::Client::new()
         .post(url)
         .bearer_auth(key)
@@ -218,10 +218,16 @@ async fn bad_settings_are_refused_at_start_without_being_repeated() {
     fails(&mut serve(&app.database), "another-model").await;
 }
 
-async fn start_dev(folder: &Path) -> (Running, Value) {
-    let mut dev = Running::spawn(
-        memward(&["dev", "--listen", "127.0.0.1:0"]).env("MEMWARD_DATA_DIR", folder),
-    );
+/// `memward dev` on a free port.
+pub fn dev(folder: &Path) -> Command {
+    let mut command = memward(&["dev", "--listen", "127.0.0.1:0"]);
+    command.env("MEMWARD_DATA_DIR", folder);
+    command
+}
+
+/// Waits until it is ready, and returns its `dev.json` too.
+pub async fn start_dev(command: &mut Command, folder: &Path) -> (Running, Value) {
+    let mut dev = Running::spawn(command);
     dev.line_with("curl").await;
     (
         dev,
@@ -234,7 +240,8 @@ async fn dev_keeps_its_data_through_a_kill_and_stops_its_servers_on_ctrl_c() {
     // The shared backend has done the downloads once this returns.
     Database::empty().await.discard();
     let folder = tempfile::tempdir().unwrap();
-    let (mut dev, first) = start_dev(folder.path()).await;
+    let mut command = dev(folder.path());
+    let (mut dev, first) = start_dev(&mut command, folder.path()).await;
     assert_eq!(
         std::fs::metadata(folder.path().join("dev.json"))
             .unwrap()
@@ -273,7 +280,7 @@ async fn dev_keeps_its_data_through_a_kill_and_stops_its_servers_on_ctrl_c() {
 
     dev.signal(Signal::SIGKILL);
     dev.wait().await;
-    let (mut dev, second) = start_dev(folder.path()).await;
+    let (mut dev, second) = start_dev(&mut command, folder.path()).await;
     let agents: Value = post(
         &text(&second["url"]),
         &key,

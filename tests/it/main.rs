@@ -37,6 +37,7 @@ mod spec;
 mod stats;
 mod subscriptions;
 mod support;
+mod system_servers;
 mod tables;
 mod tls;
 mod traces;
