@@ -5,8 +5,10 @@
 
 mod checks;
 mod clients;
+mod cluster;
 mod gateway;
 mod load;
+mod nodes;
 mod postgres;
 mod redis;
 mod replicas;

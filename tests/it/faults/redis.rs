@@ -7,11 +7,11 @@ use super::{
     checks::command,
     load::Load,
     site::{Server, Site, own_servers},
+    tenant::Tenant,
 };
 use crate::support::{Database, Value, eventually, json, vector};
 
-async fn until_the_cache_is_used(site: &Site, server: &Server) {
-    let tenant = &site.tenants[0];
+pub async fn until_the_cache_is_used(tenant: &Tenant, server: &Server) {
     let id = tenant.remember_aside("worth caching").await;
     let before = server.counter("cache_hits").await;
     eventually("a body comes from Redis", async || {
@@ -37,7 +37,7 @@ async fn with_redis_down_the_gateway_starts_and_serves() {
 
     site.redis.restore();
 
-    until_the_cache_is_used(&site, &second).await;
+    until_the_cache_is_used(&site.tenants[0], &second).await;
 }
 
 #[tokio::test]
@@ -64,7 +64,7 @@ async fn a_hung_redis_does_not_add_its_timeout_to_every_request() {
     let ledgers = load.finish().await;
     site.check(&ledgers, &[&server]).await;
 
-    until_the_cache_is_used(&site, &server).await;
+    until_the_cache_is_used(&site.tenants[0], &server).await;
 }
 
 #[tokio::test]
@@ -123,7 +123,7 @@ async fn a_flushed_redis_or_an_old_snapshot_brings_back_no_text() {
     site.redis.move_to(&servers.redis_url());
     site.redis.restore();
 
-    until_the_cache_is_used(&site, &server).await;
+    until_the_cache_is_used(&site.tenants[0], &server).await;
     assert_eq!(tenant.content(&forgotten).await, Value::Null);
     assert_eq!(tenant.content(&revised).await, "new address");
     site.check(&load.finish().await, &[&server]).await;

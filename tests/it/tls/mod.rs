@@ -3,7 +3,7 @@
 mod binary;
 mod handshakes;
 mod keys;
-mod pki;
+pub mod pki;
 mod proxies;
 mod slow_clients;
 
