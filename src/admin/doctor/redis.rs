@@ -143,7 +143,7 @@ async fn try_commands(
         .map(|kind| format!("{{{}}}:{kind}:{}", Uuid::nil(), Uuid::new_v4()));
     let commands = format!(
         "PING,SETEX {body} 60 1,MGET {body},UNLINK {body},SCAN 0 COUNT 1,MULTI,ZADD {hot} 1 1,EXPIRE {hot} 60,\
-         ZREM {hot} 1,INCRBY {count} 1,PEXPIRE {count} 1000 NX,DEL {count},EXEC"
+         ZREVRANGE {hot} 0 0,ZREM {hot} 1,INCRBY {count} 1,PEXPIRE {count} 1000 NX,DEL {count},EXEC"
     );
     let mut was_redirected = false;
     for command in commands.split(',').chain(is_cluster.then_some("ASKING")) {

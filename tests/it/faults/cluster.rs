@@ -221,6 +221,8 @@ async fn a_replica_that_takes_over_is_found_though_the_only_url_was_its_primarys
     let [tenant, _] = two_apart(&cluster, &site).await;
     until_the_cache_is_used(tenant, &server).await;
     cluster.add_replica().await;
+    let (passed, said) = doctor(&site.database.gateway_url, &cluster.nodes[3].url()).await;
+    assert!(passed, "{said}");
 
     let load = Load::start(&site).await;
     cluster.nodes[0].process.signal(Signal::SIGKILL);
