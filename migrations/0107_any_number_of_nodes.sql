@@ -191,15 +191,30 @@ CREATE FUNCTION credential_states(orgs uuid[], keys uuid[], pseudonyms uuid[]) R
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off SET enable_seqscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET join_collapse_limit = 1 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
+    IF NOT is_admitted() THEN
+        RETURN;
+    END IF;
     RETURN QUERY SELECT c.nth, jsonb_hash_extended(o.settings, 0)
     FROM unnest(orgs, keys, pseudonyms) WITH ORDINALITY c (org, key, pseudonym, nth)
     JOIN api_keys k ON k.org_id = c.org AND k.id = c.key JOIN orgs o ON o.org_id = k.org_id
-    WHERE is_admitted() AND for_citus(o.org_id = ANY(orgs) AND k.org_id = ANY(orgs))
+    WHERE for_citus(o.org_id = ANY(orgs) AND k.org_id = ANY(orgs))
         AND k.revoked_at IS NULL AND (k.expires_at IS NULL OR k.expires_at > now())
-        AND (c.pseudonym IS NULL OR (SELECT true FROM audit_pseudonyms p WHERE p.pseudonym = c.pseudonym AND p.org_id = k.org_id LIMIT 1));
+        AND (c.pseudonym IS NULL OR (SELECT true FROM audit_pseudonyms p
+            WHERE p.pseudonym = c.pseudonym AND p.org_id = k.org_id AND for_citus(p.org_id = ANY(orgs)) LIMIT 1));
 END $$;
 REVOKE ALL ON FUNCTION credential_states FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION credential_states TO app_user;
+
+-- Who asks is checked apart from the query, which Citus would send to the workers with this node's OIDs in it.
+CREATE OR REPLACE FUNCTION orgs_after(org uuid, after_time timestamptz, after_id uuid, most bigint) RETURNS SETOF uuid
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+    IF org = operators_org() AND org = current_org() THEN
+        RETURN QUERY SELECT o.org_id FROM orgs o
+        WHERE o.org_id <> org AND (o.created_at, o.org_id) > (coalesce(after_time, '-infinity'), coalesce(after_id, org))
+        ORDER BY o.created_at, o.org_id LIMIT most;
+    END IF;
+END $$;
 
 -- Citus cannot route by a routine's parameters if that is written in plain SQL.
 CREATE OR REPLACE PROCEDURE rescan_every_org(detector_version integer) LANGUAGE plpgsql SET search_path FROM CURRENT AS $$

@@ -75,8 +75,8 @@ pub(super) async fn take_over(admin_url: &str) -> anyhow::Result<PgConnection> {
 
 async fn install_pgvector(admin: &mut PgConnection) -> anyhow::Result<()> {
     // Citus would refuse `IF NOT EXISTS` to a login that does not own the extension.
-let create = "SELECT 'CREATE EXTENSION vector' WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector')";
-super::run_each(admin, sqlx::query_scalar(create))
+    let create = "SELECT 'CREATE EXTENSION vector' WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector')";
+    super::run_each(admin, sqlx::query_scalar(create))
         .await
         .context("pgvector is missing: install it, and run `CREATE EXTENSION vector` in this database as a superuser")?;
     super::find_pgvector(admin).await?;

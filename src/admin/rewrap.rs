@@ -28,6 +28,8 @@ pub async fn rewrap(admin_url: &str, keys: &SecretKeys) -> anyhow::Result<(usize
         }
     }
     let mut tx = admin.begin().await?;
+    // Citus has a connection for each role, and the check below reads as the owner what this changes.
+    sqlx::query("SELECT set_config('role', pg_get_userbyid(relowner), true) FROM pg_class WHERE oid = 'org_secrets'::regclass").execute(&mut *tx).await?;
     sqlx::query(
         "UPDATE org_secrets s SET wrapped = n.wrapped FROM unnest($1::uuid[], $2::text[], $3::bytea[]) n (org_id, purpose, wrapped)
          WHERE s.org_id = n.org_id AND s.purpose = n.purpose",

@@ -227,7 +227,7 @@ async fn tampering_is_detected_and_located() {
 
         let tampering = tampering.replace(":org", &format!("'{}'", org.org));
         app.sql(&format!(
-            "BEGIN; SET LOCAL session_replication_role = replica; {tampering}; COMMIT"
+            "BEGIN; SELECT set_local('session_replication_role', 'replica'); {tampering}; COMMIT"
         ))
         .await;
         let found = verdict(&org, &saved).await;
@@ -252,7 +252,7 @@ async fn tampering_is_detected_and_located() {
 async fn the_sealer_does_not_sign_over_a_rewritten_log() {
     let app = App::start().await;
     let (org, _) = sealed_org(&app).await;
-    app.sql("BEGIN; SET LOCAL session_replication_role = replica; DELETE FROM audit_checkpoints WHERE size = 10; COMMIT").await;
+    app.sql("BEGIN; SELECT set_local('session_replication_role', 'replica'); DELETE FROM audit_checkpoints WHERE size = 10; COMMIT").await;
     org.create_agent("later").await;
     assert!(app.gateway.jobs().catch_up().await.is_err());
     let found = verdict(&org, &json!(null)).await;

@@ -57,7 +57,7 @@ async fn a_held_page_is_given_again_only_while_nothing_about_it_has_changed() {
     assert_eq!(page(&ana).await, ["Opens at ten"]);
 
     app.sql(
-        "SET LOCAL app.writer = 'gateway'; UPDATE memories SET expires_at = now() + '1 second'",
+        "SELECT set_local('app.writer', 'gateway'); UPDATE memories SET expires_at = now() + '1 second'",
     )
     .await;
     ben.list(&agent, json!({})).await;
@@ -106,7 +106,7 @@ async fn a_filter_that_an_index_serves_gives_what_reading_everything_does() {
     let app = App::start().await;
     let (org, agent) = app.org_with_agent().await;
     org.create_agent("other").await;
-    app.sql("SET LOCAL app.writer = 'gateway';
+    app.sql("SELECT set_local('app.writer', 'gateway');
         INSERT INTO memories (org_id, agent_id, actor_id, content, created_at, observed_at, tags, metadata, category, labels, status, session_id)
         SELECT org_id, id, (ARRAY['ana', 'ben'])[n % 5], name || n, now() - n * interval '1 hour', '2020-01-01'::date + n * 7 % 1000,
             ARRAY['all', 't' || n % 97, 'old' || n / 900], jsonb_build_object('n', n % 131, 'deep', jsonb_build_object('list', ARRAY[n % 211], 'none', null)),
@@ -209,8 +209,10 @@ async fn only_a_new_vector_goes_into_the_vector_index() {
     let id = org.remember(&agent, "Opens at nine").await;
     app.index_everything().await;
     let entry = async || {
-        app.value("SELECT v.xmin::text FROM memory_vectors v JOIN memories m USING (embedding)")
-            .await
+        app.value(
+            "SELECT v.xmin::text FROM memory_vectors v JOIN memories m USING (org_id, embedding)",
+        )
+        .await
     };
     let first = entry().await;
     org.update(&id, json!({"tags": ["hours"]})).await.data();

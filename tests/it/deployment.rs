@@ -8,7 +8,7 @@ use crate::support::*;
 use crate::upgrade::database_of;
 
 /// The name of a login that does not exist yet, and a URL with it.
-fn new_login(database: &Database) -> (String, String) {
+pub fn new_login(database: &Database) -> (String, String) {
     let (login, mut url) = (
         format!("login_{}", Uuid::new_v4().simple()),
         url::Url::parse(&database.gateway_url).unwrap(),
@@ -28,12 +28,12 @@ async fn run(url: &str, statements: &str) -> sqlx::Result<u64> {
 }
 
 /// Whether `memward migrate` succeeded, and what it printed.
-async fn migrate_with(database: &Database, flags: &[&str]) -> (bool, String) {
+pub async fn migrate_with(database: &Database, flags: &[&str]) -> (bool, String) {
     outcome(memward(&["migrate", "--admin-database-url", &database.owner_url]).args(flags)).await
 }
 
 #[tokio::test]
-async fn a_login_that_only_holds_app_user_reaches_nothing_until_it_is_admitted() {
+async fn a_login_that_only_holds_app_user_reaches_nothing_until_it_is_admitted_on_one_postgres() {
     let app = App::start().await;
     let (org, agent) = app.org_with_agent().await;
     org.remember(&agent, "secret").await;
@@ -147,7 +147,7 @@ async fn a_gateway_needs_every_key_that_another_has_wrapped_with() {
 #[tokio::test]
 async fn a_demoted_primary_is_not_ready_and_its_connections_are_given_up() {
     let app = App::start().await;
-    let (org, agent) = app.org_with_agent().await;
+    let org = app.org("org").await;
     let read_only = async |value: &str| {
         app.sql(&format!(
             "ALTER ROLE gateway IN DATABASE {} SET default_transaction_read_only = {value}",
@@ -187,8 +187,7 @@ async fn a_demoted_primary_is_not_ready_and_its_connections_are_given_up() {
     tx.commit().await.unwrap();
     let tx = tenancy.system(org.org).read();
     let now: Option<i32> = tx
-        .sql("SELECT pg_backend_pid() FROM agents WHERE org_id = $1 AND id = $2::uuid")
-        .bind(agent)
+        .sql("SELECT pg_backend_pid() WHERE $1 = current_org()")
         .value()
         .await
         .unwrap();

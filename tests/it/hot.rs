@@ -112,7 +112,7 @@ async fn the_order_comes_from_redis_only_while_its_stamp_is_current() {
 
     // With the triggers off no stamp moves, so only an order that Postgres gave would change.
     app.sql(
-        "SET LOCAL session_replication_role = replica; UPDATE memories SET hot_rank = -hot_rank",
+        "SELECT set_local('session_replication_role', 'replica'); UPDATE memories SET hot_rank = -hot_rank",
     )
     .await;
     assert_eq!(org.hot(&agent, 10).await, ["newer", "older"]);

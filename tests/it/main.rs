@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod audit;
+mod citus;
 mod commands;
 mod conflicts;
 mod conversation;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use tracing::{Event, Subscriber, field::Field};
+use tracing::{Event, Subscriber, field::Field, subscriber::DefaultGuard};
 use tracing_subscriber::{
     Layer,
     layer::{Context, SubscriberExt},
@@ -12,7 +12,7 @@ use crate::support::*;
 
 /// Collects the plans that `auto_explain` sends as notices.
 #[derive(Clone, Default)]
-struct Plans(Arc<Mutex<Vec<String>>>);
+pub struct Plans(Arc<Mutex<Vec<String>>>);
 
 impl<S: Subscriber> Layer<S> for Plans {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
@@ -25,9 +25,31 @@ impl<S: Subscriber> Layer<S> for Plans {
 }
 
 impl Plans {
+    /// Has the sessions that begin from now on send their plans, until the guard is dropped.
+    pub async fn of(app: &App) -> (Self, DefaultGuard) {
+        for setting in [
+            "session_preload_libraries = auto_explain",
+            "auto_explain.log_min_duration = 0",
+            "auto_explain.log_level = notice",
+            // Citus cannot explain a statement that has a function's variables in it.
+            &format!("auto_explain.log_nested_statements = {}", !is_citus()),
+        ] {
+            app.sql(&format!(
+                "SET LOCAL citus.enable_ddl_propagation = off; ALTER DATABASE {} SET {setting}",
+                app.database.name
+            ))
+            .await;
+        }
+        let plans = Self::default();
+        (
+            plans.clone(),
+            tracing::subscriber::set_default(tracing_subscriber::registry().with(plans)),
+        )
+    }
+
     /// The plans, since the last call, of the statements that have `text` in them.
     #[track_caller]
-    fn take(&self, text: &str) -> String {
+    pub fn take(&self, text: &str) -> String {
         let mut plans = std::mem::take(&mut *self.0.lock().unwrap());
         plans.retain(|plan| plan.contains(text));
         assert!(!plans.is_empty(), "no statement had {text:?}");
@@ -47,7 +69,7 @@ impl Plans {
 }
 
 /// Many small orgs, as the planner's statistics will have them in production.
-const NEIGHBOURS: &str = "SET LOCAL app.writer = 'gateway';
+const NEIGHBOURS: &str = "SELECT set_local('app.writer', 'gateway');
     INSERT INTO orgs (org_id, name) SELECT gen_random_uuid(), 'small' FROM generate_series(1, 300);
     INSERT INTO agents (org_id, id, name) SELECT org_id, gen_random_uuid(), 'a' || n FROM orgs, generate_series(1, 2) n;
     INSERT INTO memories (org_id, agent_id, actor_id, content, term_count)
@@ -60,25 +82,10 @@ const NEIGHBOURS: &str = "SET LOCAL app.writer = 'gateway';
     ANALYZE";
 
 #[tokio::test]
-async fn each_hint_opens_the_index_that_it_names() {
+async fn each_hint_opens_the_index_that_it_names_on_one_postgres() {
     let first = App::start().await;
     first.sql(NEIGHBOURS).await;
-    for setting in [
-        "session_preload_libraries = auto_explain",
-        "auto_explain.log_min_duration = 0",
-        "auto_explain.log_level = notice",
-        "auto_explain.log_nested_statements = on",
-    ] {
-        first
-            .sql(&format!(
-                "ALTER DATABASE {} SET {setting}",
-                first.database.name
-            ))
-            .await;
-    }
-    let plans = Plans::default();
-    let _listening =
-        tracing::subscriber::set_default(tracing_subscriber::registry().with(plans.clone()));
+    let (plans, _listening) = Plans::of(&first).await;
     let app = first.replica(Options::default()).await;
     let (org, agent) = app.org_with_agent().await;
     let mut socket = Socket::subscribed(

@@ -73,6 +73,13 @@ async fn upgrade(recording: Value) -> (App, Value) {
     migrate(owner, &Logins::of(gateway), embedder().await.model())
         .await
         .unwrap();
+    if is_citus() {
+        for worker in &nodes(&database.superuser_url)[1..] {
+            run(worker, "CREATE EXTENSION vector").await;
+        }
+        database.join_workers().await;
+        memward::admin::distribute(owner).await.unwrap();
+    }
     let options = Options {
         secret_keys: Some(text(&recording["secretKeys"])),
         ..Options::default()

@@ -128,7 +128,7 @@ pub async fn rotate(tenant: &TenantCtx, id: Uuid, grace_seconds: i32) -> Result<
         },
     )
     .await?;
-    let end = "least(expires_at, clock_timestamp() + make_interval(secs => $1))";
+    let end = "least(expires_at, statement_timestamp() + make_interval(secs => $1))";
     tx.update(Entity)
         .filter(Column::Id.eq(id))
         .col_expr(Column::ReplacedBy, Expr::value(key.id))

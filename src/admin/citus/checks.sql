@@ -17,7 +17,7 @@ DECLARE
 BEGIN
     -- A worker sees app_user whoever logged in, so only the right to connect keeps another deployment out.
     RETURN QUERY SELECT format('%I can become app_user and connect to this database, and is not admitted', rolname),
-        format('REVOKE CONNECT ON DATABASE %I FROM PUBLIC, %I', current_database(), rolname), true
+        format('REVOKE app_user FROM %I', rolname), true
     FROM pg_roles WHERE rolcanlogin AND pg_has_role(oid, 'app_user', 'MEMBER') AND has_database_privilege(oid, current_database(), 'CONNECT')
         AND rolname <> ALL(gateway_logins() || 'app_user'::name) AND NOT pg_has_role(oid, owner, 'USAGE');
     RETURN QUERY SELECT 'app_user can bypass row-level security', 'ALTER ROLE app_user NOSUPERUSER NOBYPASSRLS', true
@@ -39,8 +39,12 @@ BEGIN
     FROM (VALUES ('log_min_error_statement', '{panic}'::text[]), ('log_statement', '{none, ddl}'), ('log_min_duration_statement', '{-1}'),
         ('log_min_duration_sample', '{-1}'), ('log_transaction_sample_rate', '{0}'), ('auto_explain.log_min_duration', '{-1}')) logs (name, quiet)
     WHERE this_node() <> 0 AND current_setting(name, true) <> ALL(quiet);
-    RETURN QUERY SELECT 'wal_level is not logical, so a shard cannot move while it is in use', 'set wal_level = logical', false
-    WHERE this_node() <> 0 AND current_setting('wal_level') <> 'logical';
+    RETURN QUERY SELECT format('%s is not %s, so %s', name, wanted, harm), format('set %s = %s', name, wanted), false
+    FROM (VALUES ('wal_level', 'logical', 'a shard cannot move while it is in use'),
+        ('log_error_verbosity', 'terse', 'the log can quote memory text')) advice (name, wanted, harm)
+    WHERE this_node() <> 0 AND current_setting(name) <> wanted;
+    RETURN QUERY SELECT 'the owner lacks BYPASSRLS, so a shard that is in use would never finish moving here', format('ALTER ROLE %s BYPASSRLS', owner), false
+    FROM pg_roles WHERE oid = owner AND this_node() <> 0 AND NOT (rolsuper OR rolbypassrls);
 END $$;
 
 CREATE OR REPLACE FUNCTION flaws_of_nodes() RETURNS TABLE (problem text, mend text, exposes boolean)

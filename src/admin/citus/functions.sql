@@ -164,10 +164,13 @@ END $$;
 CREATE OR REPLACE FUNCTION news_of(orgs uuid[], seen pg_snapshot[]) RETURNS TABLE (org uuid, latest pg_snapshot, has_news boolean)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off SET enable_seqscan = off AS $$
 BEGIN
+    IF NOT is_admitted() THEN
+        RETURN;
+    END IF;
     RETURN QUERY SELECT o.org_id, snapshot_in_era(o.era, o.home, o.tableoid), (
-        SELECT true FROM memory_events e WHERE e.org_id = o.org_id AND e.visible AND e.xid > '0'
+        SELECT true FROM memory_events e WHERE e.org_id = o.org_id AND e.org_id = ANY(orgs) AND e.visible AND e.xid > '0'
             AND e.xid >= pg_snapshot_xmin(w.seen) AND NOT pg_visible_in_snapshot(e.xid, w.seen) LIMIT 1) IS TRUE
-    FROM orgs o JOIN unnest(orgs, seen) w (org, seen) ON w.org = o.org_id WHERE o.org_id = ANY(orgs) AND is_admitted();
+    FROM orgs o JOIN unnest(orgs, seen) w (org, seen) ON w.org = o.org_id WHERE o.org_id = ANY(orgs);
 END $$;
 
 REVOKE ALL ON FUNCTION nodes, keep_to_node, place_event, news_of FROM PUBLIC;
@@ -180,6 +183,6 @@ ALTER FUNCTION memories_with SET citus.allow_nested_distributed_execution = on;
 ALTER FUNCTION audit_entries_about SET citus.allow_nested_distributed_execution = on;
 ALTER FUNCTION is_over_quota SET citus.allow_nested_distributed_execution = on;
 ALTER FUNCTION nearest_indexed SET citus.allow_nested_distributed_execution = on;
-ALTER FUNCTION may_see SET search_path FROM CURRENT;
+DO $$ BEGIN EXECUTE 'ALTER FUNCTION may_see SET search_path = ' || current_setting('search_path'); END $$;
 -- The operators' list of orgs is the one request that goes to every node.
 ALTER FUNCTION orgs_after SET citus.multi_task_query_log_level = off;

@@ -41,7 +41,7 @@ CREATE PROCEDURE pg_temp.send_functions(with_triggers boolean) LANGUAGE plpgsql 
 BEGIN
     LOOP
         PERFORM create_distributed_function(oid) FROM pg_proc p
-        WHERE (pronamespace, proowner) = (SELECT relnamespace, relowner FROM pg_class WHERE oid = 'orgs'::regclass) AND prokind = 'f'
+        WHERE pronamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'orgs'::regclass) AND pg_has_role(proowner, 'USAGE') AND prokind = 'f'
             AND (with_triggers OR (prorettype <> 'trigger'::regtype AND proname <> 'work_in_tables'))
             AND (tableoid, oid) NOT IN (SELECT classid, objid FROM pg_dist_object)
             AND NOT EXISTS (SELECT FROM pg_depend d LEFT JOIN pg_type t ON (t.tableoid, t.oid) = (refclassid, refobjid)

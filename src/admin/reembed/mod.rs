@@ -164,6 +164,8 @@ async fn end_switch(admin: &mut PgConnection, target: Option<&ModelInfo>) -> any
     let mut tx = admin.begin().await?;
     super::citus::prepare(&mut tx).await?;
     // One at a time, because Citus sends a worker the whole message that a change came in.
-for step in steps { sqlx::raw_sql(AssertSqlSafe(step)).execute(&mut *tx).await?; }
+    for step in steps {
+        sqlx::raw_sql(AssertSqlSafe(step)).execute(&mut *tx).await?;
+    }
     Ok(tx.commit().await?)
 }

@@ -128,8 +128,8 @@ async fn a_quota_holds_for_writers_who_race_and_see_only_their_own() {
         .await
         .data();
     // A slow commit gives every writer the time to count before another's rows can be seen.
-    app.sql("CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.1); RETURN NULL; END';
-             CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON memories INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()").await;
+    app.sql("CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.1); RETURN NULL; END'").await;
+    app.sql("CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON memories INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()").await;
     let write = async |at: u64| {
         org.acting_for(&format!("user {}", at % 3))
             .try_remember(

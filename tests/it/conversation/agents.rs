@@ -139,7 +139,7 @@ async fn an_agent_reads_those_it_is_given_and_no_more() {
         .await
         .fails("AGENT_NOT_AUTHORIZED", "reads");
 
-    app.sql("SET LOCAL app.writer = 'gateway'; UPDATE memories SET status = 'quarantined' WHERE content = 'library tea'").await;
+    app.sql("SELECT set_local('app.writer', 'gateway'); UPDATE memories SET status = 'quarantined' WHERE content = 'library tea'").await;
     assert_eq!(
         key.ask("{ quarantinedMemories { nodes { id } } }", json!({}))
             .await["quarantinedMemories"]["nodes"],
@@ -211,6 +211,10 @@ async fn postgres_itself_lets_a_reader_change_nothing() {
             .to_string();
         assert!(refusal.contains("row-level security"), "{table}: {refusal}");
     }
-    app.sql(&format!("{enter}; DELETE FROM memories")).await;
+    app.sql(&format!(
+        "{enter}; DELETE FROM memories WHERE org_id = '{}'",
+        org.org
+    ))
+    .await;
     assert_eq!(listed(&org, json!({})).await, ["theirs"]);
 }

@@ -23,7 +23,7 @@ use crate::support::{App, Client, Options, Value, eventually, json, vector};
 async fn many_memories(app: &App) -> (Client, String, Transaction<'static, Postgres>) {
     let (org, agent) = app.org_with_agent().await;
     app.sql(&format!(
-        "SET LOCAL app.writer = 'gateway';
+        "SELECT set_local('app.writer', 'gateway');
          INSERT INTO memories (org_id, agent_id, actor_id, content)
          SELECT '{}', '{agent}', '{ACTOR}', '{WORD} ' || n FROM generate_series(1, 2300) n",
         org.org

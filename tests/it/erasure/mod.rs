@@ -94,7 +94,7 @@ impl Scene {
             actor_key.search(agent, WORD).await;
         }
         app.sql(&format!(
-            "SET LOCAL app.writer = 'gateway';
+            "SELECT set_local('app.writer', 'gateway');
              UPDATE memories SET status = 'superseded' WHERE id = '{}';
              UPDATE memories SET status = 'quarantined' WHERE id = '{}';
              UPDATE memories SET expires_at = now() WHERE id = '{}'",

@@ -123,7 +123,7 @@ async fn receipts_repeat_their_erasures_on_a_restored_backup_once() {
         );
         let columns = crate::support::text(&app.value(&columns).await);
         restored.sql(&format!(
-            "SET LOCAL session_replication_role = replica;
+            "SELECT set_local('session_replication_role', 'replica');
              INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM jsonb_populate_recordset(NULL::{table}, $rows${rows}$rows$)"
         )).await;
     }

@@ -14,7 +14,7 @@ matrix!(
 );
 
 const WHOLE_ORG: &str =
-    "SET LOCAL app.agent_id = '*'; SET LOCAL app.enforce_actor_isolation = 'off'";
+    "SELECT set_local('app.agent_id', '*'); SELECT set_local('app.enforce_actor_isolation', 'off')";
 
 /// The number that `statement` gives `app_user` under these settings, or the error's SQLSTATE.
 pub(super) async fn as_app_user(app: &App, settings: &str, statement: &str) -> Result<i64, String> {
@@ -34,7 +34,7 @@ pub(super) async fn as_app_user(app: &App, settings: &str, statement: &str) -> R
 }
 
 pub(super) fn in_org(org: impl std::fmt::Display) -> String {
-    format!("SET LOCAL app.current_org_id = '{org}'; {WHOLE_ORG}")
+    format!("SELECT set_local('app.current_org_id', '{org}'); {WHOLE_ORG}")
 }
 
 async fn iso_1_3_raw_sql_sees_only_its_org(app: App) {
@@ -170,12 +170,13 @@ async fn iso_4_3_unset_or_empty_bindings_never_widen(app: App) {
             ("enforce_actor_isolation", enforce),
             ("actor_id", actor),
         ];
-        let mut settings = format!("SET LOCAL app.current_org_id = '{}'", victim.owner.org);
-        settings.extend(
-            given.iter().filter_map(|(name, value)| {
-                Some(format!("; SET LOCAL app.{name} = '{}'", (*value)?))
-            }),
+        let mut settings = format!(
+            "SELECT set_local('app.current_org_id', '{}')",
+            victim.owner.org
         );
+        settings.extend(given.iter().filter_map(|(name, value)| {
+            Some(format!("; SELECT set_local('app.{name}', '{}')", (*value)?))
+        }));
         for rows in [
             "count(*) FROM memories",
             "count(DISTINCT memory_id) FROM memory_terms",
@@ -243,7 +244,7 @@ async fn iso_1_3_a_function_that_passes_the_policies_keeps_to_them(app: App) {
         (&org, "", "", false),
     ] {
         let settings = format!(
-            "SET LOCAL app.current_org_id = '{own}'; SET LOCAL app.agent_id = '{agent}'; SET LOCAL app.enforce_actor_isolation = '{isolation}'"
+            "SELECT set_local('app.current_org_id', '{own}'); SELECT set_local('app.agent_id', '{agent}'); SELECT set_local('app.enforce_actor_isolation', '{isolation}')"
         );
         for function in [&tagged, &logged] {
             let found =

@@ -64,7 +64,7 @@ async fn iso_4_3_a_voter_reaches_only_its_own_vote(app: App) {
         vote(&voter, &shared, true).await.data();
     }
     let as_ana = format!(
-        "{}; SET LOCAL app.enforce_actor_isolation = 'on'; SET LOCAL app.actor_id = 'ana'",
+        "{}; SELECT set_local('app.enforce_actor_isolation', 'on'); SELECT set_local('app.actor_id', 'ana')",
         in_org(org.org)
     );
     let cast = |memory: &str, actor: &str| {

@@ -115,7 +115,7 @@ async fn a_better_detector_rescans_on_the_gateways_that_have_it() {
     let (org, agent) = app.org_with_agent().await;
     let id = org.remember(&agent, "missed").await;
     app.sql(&format!(
-        "BEGIN; SET LOCAL app.writer = 'gateway'; UPDATE memories SET content = '{EMAIL}'; COMMIT"
+        "BEGIN; SELECT set_local('app.writer', 'gateway'); UPDATE memories SET content = '{EMAIL}'; COMMIT"
     ))
     .await;
     for (ahead, status) in [(1, "active"), (0, "quarantined")] {

@@ -89,7 +89,7 @@ async fn a_memory_made_private_leaves_other_users_searches_at_once() {
     for caller in [&ana, &ben] {
         assert_eq!(by_words(caller, &agent, "green").await, ["green tea"]);
     }
-    app.sql("SET LOCAL app.writer = 'gateway'; UPDATE memories SET actor_id = 'ana' WHERE content = 'green tea'").await;
+    app.sql("SELECT set_local('app.writer', 'gateway'); UPDATE memories SET actor_id = 'ana' WHERE content = 'green tea'").await;
     assert_eq!(by_words(&ana, &agent, "green").await, ["green tea"]);
     assert_eq!(by_words(&ben, &agent, "tea").await, ["black tea"]);
 }
@@ -119,7 +119,7 @@ async fn a_restore_takes_searches_back_with_it_and_wrong_tallies_are_repaired() 
     let ids = org.remember_many(&agent, notes(0..20)).await;
     let then = page(&org, &agent).await;
     app.sql("CREATE TABLE saved_memories AS TABLE memories; CREATE TABLE saved_tallies AS TABLE memory_tallies").await;
-    let restore = "SET LOCAL session_replication_role = replica; DELETE FROM memories; DELETE FROM memory_tallies;
+    let restore = "SELECT set_local('session_replication_role', 'replica'); DELETE FROM memories; DELETE FROM memory_tallies;
                INSERT INTO memories TABLE saved_memories; INSERT INTO memory_tallies (org_id, agent_id, actor_id, active, searchable, terms, stamp, xid, floor)
                SELECT org_id, agent_id, actor_id, active, searchable, terms, stamp, xid, floor FROM saved_tallies";
     for damage in ["", "; UPDATE memory_tallies SET stamp = 1, searchable = 7"] {
@@ -261,7 +261,7 @@ async fn a_filter_is_not_asked_about_twice_and_follows_every_change() {
     };
     for round in 0..3 {
         // Half of them are "broad", and one in fifty is "rare".
-        app.sql(&format!("SET LOCAL app.writer = 'gateway'; UPDATE memories SET tags = CASE (split_part(content, ' ', 2)::int + {round}) % 50
+        app.sql(&format!("SELECT set_local('app.writer', 'gateway'); UPDATE memories SET tags = CASE (split_part(content, ' ', 2)::int + {round}) % 50
     WHEN 0 THEN '{{rare, broad}}' ELSE CASE (split_part(content, ' ', 2)::int + {round}) % 2 WHEN 0 THEN '{{broad}}' ELSE '{{}}'::text[] END END")).await;
         for tag in ["broad", "rare"] {
             let cold = tagged(&org.through(&app.replica(Options::default()).await), tag).await;

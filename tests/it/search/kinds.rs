@@ -117,7 +117,7 @@ async fn the_end_of_a_long_memory_is_found_in_other_words() {
     }
 
     // As an earlier version left it: one vector, and no terms in its row.
-    app.sql("SET LOCAL app.writer = 'gateway'; UPDATE memories SET passages = NULL, terms = '{}', frequencies = '{}';
+    app.sql("SELECT set_local('app.writer', 'gateway'); UPDATE memories SET passages = NULL, terms = '{}', frequencies = '{}';
          CALL rescan_every_org(2); UPDATE reprocessing SET reindex = true").await;
     assert_eq!(by_words(&org, &agent, "flowerpot").await, [&*note]);
     app.catch_up().await;

@@ -115,7 +115,11 @@ impl App {
         gateway.http = options.http;
         let admin = PgPoolOptions::new()
             .max_connections(3)
-            .connect_lazy(&database.superuser_url)
+            // Citus then takes the tests' own triggers, and their joins across orgs.
+.after_connect(|connection, _| Box::pin(async {
+  let set = "SET citus.enable_unsafe_triggers = on; SET citus.enable_repartition_joins = on";
+  sqlx::raw_sql(set).execute(connection).await.map(drop) }))
+.connect_lazy(&database.superuser_url)
             .unwrap();
         Self {
             router: gateway.router(),

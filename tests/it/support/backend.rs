@@ -84,8 +84,9 @@ async fn start() -> Backend {
         redis_url,
         password: Uuid::new_v4().simple().to_string(),
     };
+    let to_move_shards = if is_citus() { "BYPASSRLS" } else { "" };
     let role = format!(
-        "CREATE ROLE owner LOGIN CREATEROLE PASSWORD '{}'",
+        "CREATE ROLE owner LOGIN CREATEROLE {to_move_shards} PASSWORD '{}'",
         backend.password
     );
     run_everywhere(&backend.superuser_url, &role).await;

@@ -12,7 +12,7 @@ pub use uuid::Uuid;
 
 pub use self::{
     app::{App, Login, Options},
-    backend::{Database, cache_dir, embedder},
+    backend::{Database, cache_dir, embedder, is_citus, nodes, run},
     client::{Answer, Client},
     process::{Running, memward},
     proxy::Proxy,

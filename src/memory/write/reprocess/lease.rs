@@ -51,10 +51,11 @@ impl Lease {
     /// Commits `tx`. `None` while another batch runs, during a pause, or if a newer detector is due.
     pub async fn take(tx: WriteTx) -> Result<Option<Self>> {
         let id = Uuid::new_v4();
+        tx.insert_if_missing(<ActiveModel as Default>::default())
+            .await?;
         let take = tx.sql(
-            "INSERT INTO reprocessing AS r (org_id, lease, not_before) VALUES ($1, $2, now() + make_interval(secs => $3))
-             ON CONFLICT (org_id) DO UPDATE SET lease = $2, not_before = excluded.not_before
-             WHERE r.not_before <= now() AND (r.after_id IS NULL OR r.detector <= $4)
+            "UPDATE reprocessing SET lease = $2, not_before = now() + make_interval(secs => $3)
+             WHERE org_id = $1 AND not_before <= now() AND (after_id IS NULL OR detector <= $4)
              RETURNING failures, after_id, after_revision, reindex, second_tier",
         );
         let taken: Option<(i32, Option<Uuid>, i32, bool, bool)> = take

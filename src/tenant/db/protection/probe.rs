@@ -82,7 +82,5 @@ async fn run(tx: &mut PgConnection, statements: String) -> sqlx::Result<u64> {
 }
 
 async fn exists(tx: &mut PgConnection, rows: String) -> sqlx::Result<bool> {
-    sqlx::query_scalar(AssertSqlSafe(format!("SELECT EXISTS (SELECT FROM {rows})")))
-        .fetch_one(tx)
-        .await
+    Ok(run(tx, format!("SELECT true FROM {rows} LIMIT 1")).await? > 0)
 }
