@@ -216,6 +216,41 @@ BEGIN
     END IF;
 END $$;
 
+-- Citus finds a shard only by a plain value.
+CREATE OR REPLACE FUNCTION count_vote() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    org uuid := coalesce(NEW.org_id, OLD.org_id);
+BEGIN
+    UPDATE memories SET
+        helpful_votes = greatest(0, helpful_votes + (NEW.helpful IS TRUE)::int - (OLD.helpful IS TRUE)::int),
+        unhelpful_votes = greatest(0, unhelpful_votes + (NEW.helpful IS FALSE)::int - (OLD.helpful IS FALSE)::int)
+    WHERE org_id = org AND id = coalesce(NEW.memory_id, OLD.memory_id);
+    RETURN NULL;
+END $$;
+
+-- Gives a table's vectors a size, and keeps them in their rows. Citus does not pass the second part on to the shards.
+CREATE PROCEDURE resize_vectors(tenant_table regclass, dimension integer, source name) LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    passes_on text := current_setting('citus.enable_ddl_propagation', true);
+BEGIN
+    EXECUTE format('ALTER TABLE %s ALTER embedding TYPE halfvec(%s) USING %I', tenant_table, dimension, source);
+    PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE is_distributed();
+    EXECUTE format('ALTER TABLE %s ALTER embedding SET STORAGE MAIN', tenant_table);
+    PERFORM set_config('citus.enable_ddl_propagation', passes_on, true) WHERE is_distributed();
+END $$;
+REVOKE ALL ON PROCEDURE resize_vectors FROM PUBLIC;
+
+CREATE OR REPLACE PROCEDURE rebuild_vector_index() LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    dimension integer := (SELECT atttypmod FROM pg_attribute WHERE attrelid = 'memories'::regclass AND attname = 'embedding');
+BEGIN
+    DROP INDEX IF EXISTS memory_vectors_nearest;
+    TRUNCATE memory_vectors;
+    CALL resize_vectors('memory_vectors', dimension, 'embedding');
+    INSERT INTO memory_vectors SELECT org_id, id, agent_id, actor_id, embedding FROM memories WHERE indexed AND embedding IS NOT NULL;
+    CREATE INDEX memory_vectors_nearest ON memory_vectors USING hnsw (embedding halfvec_ip_ops);
+END $$;
+
 -- Citus cannot route by a routine's parameters if that is written in plain SQL.
 CREATE OR REPLACE PROCEDURE rescan_every_org(detector_version integer) LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN

@@ -71,6 +71,19 @@ def request(query: str, **variables: Any) -> bytes:
     return json.dumps({"query": query, "variables": variables}).encode()
 
 
+def seconds(pid: int | str, fields: int) -> float:
+    """A process's processor time. With 4 fields in place of 2, that of its ended children too."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        stat = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return sum(map(int, stat[11 : 11 + fields])) / os.sysconf("SC_CLK_TCK")
+    return 0
+
+
+def postgres_seconds(postmaster: int) -> float:
+    children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split()
+    return seconds(postmaster, 4) + sum(seconds(child, 2) for child in children)
+
+
 @dataclass
 class Gateway:
     binary: Path
@@ -118,16 +131,7 @@ class Gateway:
     def processor_seconds(self) -> tuple[float, float]:
         """What the gateway has used so far, and what its Postgres has."""
         postmaster = int(next(self.folder.rglob("postmaster.pid")).read_text().split()[0])
-        children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split()
-
-        def ticks(pid: int | str, fields: int) -> int:
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                stat = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-                return sum(map(int, stat[11 : 11 + fields]))
-            return 0
-
-        postgres = ticks(postmaster, 4) + sum(ticks(child, 2) for child in children)
-        return ticks(self.pid, 2) / os.sysconf("SC_CLK_TCK"), postgres / os.sysconf("SC_CLK_TCK")
+        return seconds(self.pid, 2), postgres_seconds(postmaster)
 
     def resident_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()

@@ -51,6 +51,7 @@ def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
     import costs
     import gateway
     import listing
+    import nodes
     import searching
     import sockets
     import tenants
@@ -87,6 +88,8 @@ def measure(part: str, args: argparse.Namespace) -> dict[str, float]:
                 )
             case "sockets":
                 return sockets.measure(memward, conversations[0])
+            case "nodes":
+                return nodes.measure(memward, args.citus, conversations[0], model)
             case "calls":
                 return calls.measure(memward, conversations, model)
             case "hydration":
@@ -106,7 +109,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("locomo", type=Path, help="a file in the layout of LoCoMo's locomo10.json")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=[*PARTS, "nodes"], default=PARTS)
     parser.add_argument("--binary", type=Path, default=TARGET / "release/memward")
     parser.add_argument(
         "--earlier", type=Path, help="another memward, for chat, writes and dashboard"
@@ -116,7 +119,12 @@ def main() -> None:
     )
     parser.add_argument("--minutes", type=int, default=10, help="the length of the soak")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw list and search into")
+    parser.add_argument(
+        "--citus", nargs="+", metavar="URL", help="a coordinator and its workers, for nodes"
+    )
     args = parser.parse_args()
+    if "nodes" in args.only and not args.citus:
+        parser.error("the part nodes needs --citus")
     if args.chart and not {"list", "search"} <= set(args.only):
         parser.error("--chart needs the parts list and search")
     enter_environment(args.peers)

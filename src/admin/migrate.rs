@@ -103,7 +103,7 @@ async fn record_model(admin: &mut PgConnection, model: &ModelInfo) -> anyhow::Re
     if inserted.rows_affected() == 1 {
         for table in ["memories", "memory_revisions"] {
             let resize = format!(
-                "ALTER TABLE {table} ALTER embedding TYPE halfvec({}), ALTER embedding SET STORAGE MAIN",
+                "CALL resize_vectors('{table}', {}, 'embedding')",
                 model.dimension
             );
             sqlx::raw_sql(AssertSqlSafe(resize))

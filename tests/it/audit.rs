@@ -170,7 +170,7 @@ async fn tampering_is_detected_and_located() {
     let entry = "id = (SELECT entry_id FROM audit_seals WHERE org_id = :org AND position = 4)";
     let fields = [
         "action = 'x'",
-        "at = at + '1 microsecond'",
+        "at = timezone('UTC', timezone('UTC', at) + '1 microsecond')",
         "key_id = NULL",
         "person = 'x'",
         "grant_id = id",

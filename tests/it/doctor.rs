@@ -94,8 +94,8 @@ async fn each_kind_of_damage_is_found_and_the_printed_statement_mends_it() {
             &["not forced on api_keys"],
         ),
         (
-            "DROP POLICY of_its_memory ON memory_terms",
-            &["of_its_memory on memory_terms is missing"],
+            "DROP POLICY tenant_insert ON memory_terms",
+            &["tenant_insert on memory_terms is missing"],
         ),
         (
             "DROP POLICY owner_all ON agents",
@@ -271,6 +271,11 @@ async fn a_store_that_is_not_ready_is_reported_with_what_to_do() {
     .await;
     app.sql(&format!("CREATE ROLE {login} LOGIN PASSWORD 'hunter2'"))
         .await;
+    app.sql(&format!(
+        "GRANT CONNECT ON DATABASE {} TO {login}",
+        app.database.name
+    ))
+    .await;
     finds(
         &as_user(gateway_url, &login),
         redis_url,

@@ -135,7 +135,8 @@ BEGIN
         UPDATE orgs SET era = era + (home IS DISTINCT FROM org.here)::int, home = org.here WHERE org_id = NEW.org_id RETURNING era INTO org.era;
     END IF;
     NEW.xid := in_era(coalesce(org.era, 0), pg_current_xact_id()::text);
-    NEW.id := in_era(coalesce(org.era, 0), NEW.id::text);
+    -- The id that it came with may be from the coordinator's sequence.
+    NEW.id := in_era(coalesce(org.era, 0), nextval('memory_events_id_seq')::text);
     RETURN NEW;
 END $$;
 

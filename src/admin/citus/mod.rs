@@ -75,3 +75,14 @@ pub(super) async fn apply(tx: &mut PgConnection) -> sqlx::Result<()> {
         UNION ALL SELECT 'SET LOCAL citus.enable_ddl_propagation = on'";
     run_each(tx, query_scalar(rights)).await
 }
+
+/// Does on the shards what `resize_vectors` could do only on the coordinator. It must have committed.
+pub(super) async fn keep_vectors_in_rows(admin: &mut PgConnection) -> sqlx::Result<()> {
+    if protection::is_distributed(admin).await? {
+        let on_shards =
+            "SELECT FROM unnest('{memories, memory_revisions, memory_vectors}'::regclass[]) whole,
+            run_command_on_shards(whole, 'ALTER TABLE %s ALTER embedding SET STORAGE MAIN', false)";
+        raw_sql(on_shards).execute(admin).await?;
+    }
+    Ok(())
+}

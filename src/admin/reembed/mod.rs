@@ -141,13 +141,14 @@ async fn begin_switch(admin: &mut PgConnection, target: &ModelInfo) -> anyhow::R
 async fn end_switch(admin: &mut PgConnection, target: Option<&ModelInfo>) -> anyhow::Result<()> {
     let mut steps = vec![LOCK.to_owned()];
     for table in TABLES.map(|table| table.name) {
-        steps.extend(target.map(|ModelInfo { dimension, .. }| {
-            format!(
-                "ALTER TABLE {table} ALTER embedding TYPE halfvec({dimension}) USING next_embedding,
-                     ALTER embedding SET STORAGE MAIN,
-                 ALTER passages TYPE halfvec[] USING NULL"
-            )
-        }));
+        if let Some(ModelInfo { dimension, .. }) = target {
+            steps.push(format!(
+                "ALTER TABLE {table} ALTER passages TYPE halfvec[] USING NULL"
+            ));
+            steps.push(format!(
+                "CALL resize_vectors('{table}', {dimension}, 'next_embedding')"
+            ));
+        }
         steps.push(format!("ALTER TABLE {table} DROP next_embedding"));
     }
     if target.is_some() {
@@ -167,5 +168,6 @@ async fn end_switch(admin: &mut PgConnection, target: Option<&ModelInfo>) -> any
     for step in steps {
         sqlx::raw_sql(AssertSqlSafe(step)).execute(&mut *tx).await?;
     }
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    Ok(super::citus::keep_vectors_in_rows(admin).await?)
 }

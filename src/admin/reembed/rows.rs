@@ -231,7 +231,7 @@ async fn write(
         "UPDATE {name} t SET {column} = n.vector::halfvec
          FROM unnest($1::uuid[], $2::uuid[], $3::int[], $4::text[], $5::vector[]) n (org, memory, revision, content, vector)
          WHERE (t.org_id, {memory}, {revision}) = (n.org, n.memory, n.revision) AND t.content = n.content
-           AND (SELECT m.status <> 'quarantined' FROM memories m WHERE (m.org_id, m.id) = (n.org, n.memory))"
+           AND (SELECT m.status <> 'quarantined' FROM memories m WHERE (m.org_id, m.id) = (t.org_id, n.memory))"
     );
 
     sqlx::query(AssertSqlSafe(update))

@@ -241,7 +241,7 @@ async fn usage_is_counted_once_across_gateways_and_never_falls() {
     // A day with no change stores what the day before it left.
     org.remember(&agent, "stays").await;
     app.settle().await;
-    app.sql("UPDATE usage_days SET day = day - 2; UPDATE orgs SET created_at = created_at - interval '2 days'").await;
+    app.sql("UPDATE usage_days SET day = day - 2; UPDATE orgs SET created_at = now() - interval '2 days'").await;
     let days = &org
         .ask(
             "{ usage { days { memoriesWritten storedMemories } } }",

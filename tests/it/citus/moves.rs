@@ -211,3 +211,32 @@ async fn an_org_that_has_a_worker_to_itself_gets_its_background_work() {
     app.replica(Options::default()).await.catch_up().await;
     assert!(is_audit_whole(&org).await);
 }
+
+#[tokio::test]
+#[ignore = "needs Citus"]
+async fn a_move_waits_for_a_read_that_is_under_way() {
+    let (_turn, app) = (ONE_AT_A_TIME.lock().await, start().await);
+    let org = app.org("org").await;
+    let (tx, port) = (
+        app.gateway.tenancy.system(org.org).read(),
+        port_of(&app, &org).await,
+    );
+    tx.settings().await.unwrap();
+    let read = async {
+        let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
+        eventually("the move waits or ends", async || {
+            app.value(waiting).await == 1 || port_of(&app, &org).await != port
+        })
+        .await;
+        let asked = tx
+            .sql("SELECT inet_server_port() FROM orgs WHERE org_id = $1")
+            .value::<i32>()
+            .await;
+        drop(tx);
+        asked
+    };
+    assert_eq!(
+        tokio::join!(read, move_away(&app, &org)).0,
+        Ok(Some(port.into()))
+    );
+}

@@ -30,7 +30,8 @@ async fn many_memories(app: &App) -> (Client, String, Transaction<'static, Postg
     ))
     .await;
     let mut obstacle = app.admin.begin().await.unwrap();
-    let lock = sqlx::raw_sql("SELECT FROM memories LIMIT 1 FOR UPDATE");
+    let lock =
+        sqlx::query("SELECT id FROM memories WHERE org_id = $1 LIMIT 1 FOR UPDATE").bind(org.org);
     lock.execute(&mut *obstacle).await.unwrap();
     (org, agent, obstacle)
 }
@@ -190,7 +191,7 @@ async fn a_write_that_has_yet_to_commit_is_waited_for_and_erased() {
     tx.sql(insert).execute().await.unwrap();
     let commit = async {
         let waiting = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory')
-            OR EXISTS (SELECT FROM erasures WHERE erased_at IS NOT NULL)";
+            OR EXISTS (SELECT id FROM erasures WHERE erased_at IS NOT NULL)";
         eventually("the erasure waits or ends", async || {
             app.value(waiting).await == true
         })

@@ -127,9 +127,13 @@ async fn receipts_repeat_their_erasures_on_a_restored_backup_once() {
              INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM jsonb_populate_recordset(NULL::{table}, $rows${rows}$rows$)"
         )).await;
     }
-    restored
-        .sql("SELECT setval('memory_events_id_seq', 1000)")
+    for node in crate::support::nodes(&restored.database.superuser_url) {
+        crate::support::run(
+            &node,
+            "SELECT setval(ids, nextval(ids) + 1000) FROM to_regclass('memory_events_id_seq') ids",
+        )
         .await;
+    }
     erase_actor(&scene.org, ACTOR).await.data();
     erase_actor(&scene.org, "not yet there").await.data();
     erase_agent(&scene.org, &scene.second).await.data();

@@ -104,6 +104,6 @@ async fn two_gateways_share_background_work_and_do_none_of_it_twice() {
     site.check(&load.finish().await, &[&one, &other]).await;
     let resealed = "SELECT count(*) - count(DISTINCT entry_id) FROM audit_seals";
     assert_eq!(site.count(resealed).await, 0);
-    let miscounted = "SELECT (SELECT sum(active) FROM memory_tallies WHERE owner <> '+')::bigint - count(*) FROM memories WHERE status = 'active'";
+    let miscounted = "SELECT (SELECT sum(active) FROM memory_tallies WHERE owner <> '+')::bigint - (SELECT count(*) FROM memories WHERE status = 'active')";
     assert_eq!(site.count(miscounted).await, 0);
 }

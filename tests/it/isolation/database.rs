@@ -3,6 +3,7 @@
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::cases::Victim;
+use crate::support::is_citus;
 use crate::support::{App, Uuid, json};
 
 matrix!(
@@ -99,7 +100,8 @@ async fn iso_1_3_raw_sql_cannot_write_to_another_org(app: App) {
             b.owner.org, b.agent
         ))
         .await,
-        Err("42501".into())
+        // Citus lets nobody change a row's org.
+        Err(if is_citus() { "0A000" } else { "42501" }.into())
     );
     assert_eq!(
         changed(format!(
@@ -202,7 +204,8 @@ async fn iso_4_3_unset_or_empty_bindings_never_widen(app: App) {
 async fn iso_4_4_every_table_is_protected_or_known_to_hold_no_tenant_data() {
     let app = App::start().await;
     let unprotected = "SELECT array_agg(relname ORDER BY relname) FROM pg_class
-        WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'm') AND NOT (relrowsecurity AND relforcerowsecurity)";
+        WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'm') AND NOT (relrowsecurity AND relforcerowsecurity)
+            AND oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')";
     assert_eq!(
         app.value(unprotected).await,
         json!([

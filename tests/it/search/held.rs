@@ -45,7 +45,7 @@ async fn a_warm_gateway_answers_as_a_cold_one_after_any_direct_sql() {
             note(10)
         ),
         format!(
-            "UPDATE memories SET embedding = (SELECT embedding FROM memories WHERE {}) WHERE {}",
+            "UPDATE memories m SET embedding = (SELECT embedding FROM memories WHERE org_id = m.org_id AND {}) WHERE {}",
             note(5),
             note(6)
         ),
@@ -131,7 +131,7 @@ async fn a_restore_takes_searches_back_with_it_and_wrong_tallies_are_repaired() 
         app.sql(&format!("{restore}{damage}")).await;
         assert_eq!(page(&org, &agent).await, then);
     }
-    let is_right = "SELECT (SELECT (bit_xor(stamp), sum(searchable)) FROM memory_tallies WHERE owner = '+') = (SELECT (bit_xor(token_hash(cache_token)), count(*)::numeric) FROM memories)";
+    let is_right = "SELECT (SELECT concat(bit_xor(stamp), ' ', sum(searchable)) FROM memory_tallies WHERE owner = '+') = (SELECT concat(bit_xor(token_hash(cache_token)), ' ', count(*)) FROM memories)";
     assert_eq!(app.value(is_right).await, false);
     app.check_working_sets().await;
     assert_eq!(app.value(is_right).await, true);

@@ -3,6 +3,7 @@
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::{TOO_MANY, by_words, hits, pad, plain};
+use crate::support::is_citus;
 use crate::support::{App, Client, Login, Options, Uuid, Value, json, vector};
 
 const ROWS: u64 = 400;
@@ -132,15 +133,27 @@ async fn by_hnsw(app: &App, org: Uuid, asked: Uuid, agent: &str, ef_search: u32)
         .await
         .unwrap();
     let nearest = format!(
-        "SELECT nearest_indexed('{asked}', '{agent}', '{:?}', 20, {ef_search})",
+        "SELECT nearest_indexed('{asked}', '{agent}', '{:?}', 20, {ef_search}) FROM orgs WHERE org_id = '{org}'",
         vector(0)
     );
     let ids: Vec<Uuid> = sqlx::query_scalar(AssertSqlSafe(nearest))
         .fetch_all(&mut connection)
         .await
         .unwrap();
-    let scans = "SELECT pg_stat_get_xact_numscans('memory_vectors_nearest'::regclass)";
+    let mut index = "memory_vectors_nearest".to_owned();
+    if is_citus() {
+        index += &format!(
+            "_{}",
+            app.value(&format!(
+                "SELECT get_shard_id_for_distribution_column('memory_vectors', '{org}'::uuid)"
+            ))
+            .await
+        );
+    }
+    let scans = "SELECT pg_stat_get_xact_numscans(to_regclass($1)) FROM orgs WHERE org_id = $2";
     let scans: i64 = sqlx::query_scalar(scans)
+        .bind(index)
+        .bind(org)
         .fetch_one(&mut connection)
         .await
         .unwrap();

@@ -19,7 +19,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{Client, Database, embedder};
+use super::{Client, Database, embedder, is_citus};
 
 /// Who the gateway logs in to Postgres as.
 #[derive(Clone, Copy, Default)]
@@ -225,6 +225,15 @@ impl App {
 
     /// Runs statements as a superuser.
     pub async fn sql(&self, statements: &str) {
+        // Citus takes several changes of the schema in one message only inside a block.
+        let is_ddl = ["ALTER ", "CREATE ", "DROP "]
+            .iter()
+            .any(|word| statements.starts_with(word));
+        let statements = if is_ddl && is_citus() {
+            format!("DO $block$ BEGIN {statements}; END $block$")
+        } else {
+            statements.to_owned()
+        };
         sqlx::raw_sql(AssertSqlSafe(statements))
             .execute(&self.admin)
             .await

@@ -94,8 +94,8 @@ impl Lease {
         let tx = tenant.write();
         let update = tx.sql(
             "UPDATE reprocessing SET lease = NULL, failures = CASE WHEN $3 THEN 0 ELSE failures + 1 END,
-                 not_before = CASE WHEN $3 THEN '-infinity'
-                                   ELSE now() + make_interval(secs => least(2 ^ least(failures, 6), 60)) END
+                 not_before = (SELECT CASE WHEN $3 THEN '-infinity'
+                                   ELSE now() + make_interval(secs => least(2 ^ least(failures, 6), 60)) END)
              WHERE org_id = $1 AND lease = $2",
         );
         update.bind(self.id).bind(went_well).execute().await?;
