@@ -203,7 +203,7 @@ async fn each_hint_opens_the_index_that_it_names_on_one_postgres() {
     app.catch_up().await;
     plans.assert_uses("ORDER BY due_at", "memory_events_due");
     app.catch_up().await;
-    plans.assert_uses("'expiry'", "memories_expired");
+    plans.assert_uses("work_in_tables", "memories_expired");
     org.forget(&id).await.data();
     app.catch_up().await;
     plans.assert_uses("INSERT INTO vector_moves", "memories_by_indexed");

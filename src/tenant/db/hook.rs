@@ -19,6 +19,9 @@ const SYSTEM_STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long Postgres may stay silent when it has nothing to work on.
 pub(super) const SILENCE: Duration = Duration::from_secs(3);
 
+/// Citus opens a connection to send a cancellation whenever a savepoint is rolled back.
+pub(super) const END_OF_READ: &str = "RELEASE entered; ROLLBACK;";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::tenant) enum Mode {
     Read,
@@ -195,7 +198,7 @@ pub(in crate::tenant) async fn first_exchange(
 ) -> Result<(Pooled, Vec<PgRow>)> {
     if let Some(mut pooled) = slot.reuse() {
         let ending = if std::mem::take(&mut pooled.is_open) {
-            "ROLLBACK; "
+            END_OF_READ
         } else {
             ""
         };

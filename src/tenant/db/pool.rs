@@ -4,7 +4,7 @@
 //! is down. Here a connection comes back once its transaction is known to have ended, or with a
 //! read that is over, which the next message on it ends before anything else.
 
-use super::hook::{SILENCE, exchange, finish};
+use super::hook::{END_OF_READ, SILENCE, exchange, finish};
 use std::{
     sync::{
         Arc,
@@ -151,7 +151,7 @@ impl Pool {
             let Some(mut pooled) = open() else { return };
             let pool = self.clone();
             tokio::spawn(async move {
-                if exchange(&mut pooled, "ROLLBACK", SILENCE).await.is_ok() {
+                if exchange(&mut pooled, END_OF_READ, SILENCE).await.is_ok() {
                     pooled.is_open = false;
                     pool.idle.lock().insert(0, pooled);
                 }
@@ -203,7 +203,7 @@ impl Slot {
     /// Takes a connection whose read is over.
     pub(super) fn give_back_open(self, mut pooled: Pooled, runtime: &Handle) {
         if pooled.opened.elapsed() >= MAX_AGE {
-            return drop(runtime.spawn(finish(pooled, self, "ROLLBACK", SILENCE)));
+            return drop(runtime.spawn(finish(pooled, self, END_OF_READ, SILENCE)));
         }
         pooled.is_open = true;
         self.pool.is_silent.store(false, SeqCst);
