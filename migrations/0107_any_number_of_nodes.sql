@@ -51,6 +51,9 @@ BEGIN
             PERFORM pg_advisory_xact_lock_shared(1, hashtext(org::text));
         ELSE
             PERFORM pg_advisory_xact_lock(1, hashtext(org::text));
+            IF is_distributed() THEN
+                PERFORM outwait_prepared(org);
+            END IF;
         END IF;
     END IF;
 

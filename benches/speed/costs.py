@@ -16,7 +16,7 @@ from gateway import Caller, Gateway, dev, request
 OTHERS = {"alone": 0, "usual": 200, "large": 2000}
 TIMES = 5
 BUFFERS = """SELECT coalesce(sum(shared_blks_hit + shared_blks_read), 0) FROM pg_stat_statements
-    WHERE userid = 'app_user'::regrole AND query !~ 'due_work'"""
+    WHERE userid = 'app_user'::regrole AND query !~ 'due_work|FROM nodes'"""
 COPIED = (
     "session_id, observed_at, term_count, terms, frequencies, embedding, content, tags, metadata"
 )

@@ -81,6 +81,27 @@ BEGIN
     PERFORM set_local('citus.multi_task_query_log_level', 'error');
 END $$;
 
+CREATE OR REPLACE FUNCTION prepared_here(among text[]) RETURNS text[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND (gid = ANY(among)) IS NOT FALSE);
+END $$;
+
+-- A write that was acknowledged as its worker died is only prepared there, and holds no lock here. Whoever needs every
+-- earlier write to be over must wait until Citus has committed it.
+CREATE OR REPLACE FUNCTION outwait_prepared(org uuid) RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    unfinished text[];
+BEGIN
+    FOR attempt IN 1..200 LOOP
+        SELECT prepared_here(unfinished) INTO unfinished FROM (SELECT count(*) FROM orgs WHERE org_id = org) here;
+        IF unfinished = '{}' THEN
+            RETURN;
+        END IF;
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+    RAISE 'this org''s node has a write to recover' USING ERRCODE = 'MW004';
+END $$;
+
 -- Background work ------------------------------------------------------------------------------
 
 -- Runs the text of work_in_tables() on each of this node's shards, with plans that last as long as the connection.

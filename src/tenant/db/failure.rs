@@ -49,6 +49,7 @@ pub(in crate::tenant) fn classify(error: &sqlx::Error) -> Error {
         ),
         "MW002" => { tracing::warn!("this login is no longer admitted to the database; run `memward doctor`"); unavailable() }
 "MW003" => Code::Unavailable.error("this org is being moved to another node; retry shortly"),
+"MW004" => Code::Unavailable.error("the database node that holds this org is still recovering; retry shortly"),
 "23503" => Code::Conflict
             .error("something this write refers to was deleted meanwhile; nothing was stored"),
         // Citus passes on only the message, and adds the shard's number to the name.

@@ -221,11 +221,10 @@ impl Tenancy {
             .map_err(Error::internal)
     }
 
-    /// Runs as `app_user` with no org set, which sees no tenant's rows.
     async fn ask(&self, question: &str) -> Result<Vec<PgRow>> {
         let slot = self.0.pool.slot(Uuid::nil()).await?;
-        let sql = format!("BEGIN READ ONLY; SET LOCAL ROLE app_user; {question}; ROLLBACK");
-        let (pooled, rows) = first_exchange(&slot, &sql, PATIENCE).await?;
+
+        let (pooled, rows) = first_exchange(&slot, &as_app_user(question), PATIENCE).await?;
         slot.give_back(pooled).await;
         Ok(rows)
     }
@@ -236,4 +235,9 @@ fn snapshot(text: &str) -> String {
         "convert_from('\\x{}', 'UTF8')::pg_snapshot",
         hex::encode(text)
     )
+}
+
+/// With no org set, it sees no tenant's rows.
+pub(super) fn as_app_user(question: &str) -> String {
+    format!("BEGIN READ ONLY; SET LOCAL ROLE app_user; {question}; ROLLBACK")
 }

@@ -15,14 +15,14 @@ use std::{
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection, postgres::PgRow};
+use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection, Row, postgres::PgRow};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
 use uuid::Uuid;
 
-use super::{failure::is_of_a_worker, hook::SILENCE, literal::Literal};
+use super::{failure::is_of_a_worker, hook::SILENCE, inspect::as_app_user, literal::Literal};
 use crate::{
     error::{Code, Error, Result},
     tenant::{Stores, Tenancy},
@@ -53,6 +53,19 @@ fn on_node(org: Uuid, call: &str) -> String {
         "SET LOCAL citus.node_connection_timeout = '1500ms'; \
          SELECT answer.* FROM (SELECT count(*) FROM orgs WHERE org_id = '{org}') here, {call} answer"
     )
+}
+
+async fn ask(connection: &mut PgConnection, question: &str) -> sqlx::Result<Vec<PgRow>> {
+    sqlx::raw_sql(AssertSqlSafe(as_app_user(question)))
+        .fetch_all(connection)
+        .await
+}
+
+async fn home_of(connection: &mut PgConnection, org: Uuid) -> Option<i32> {
+    let rows = ask(connection, &format!("SELECT node_of('{org}')"))
+        .await
+        .ok()?;
+    rows.first()?.try_get(0).ok()
 }
 
 impl Stores {
@@ -94,22 +107,16 @@ impl Stores {
                     Some(open) => open,
                     None => self.pool.connect().await.ok()?,
                 };
-                let question = format!(
-                    "BEGIN READ ONLY; SET LOCAL ROLE app_user; SELECT node_of('{org}'); ROLLBACK"
-                );
-                let rows = sqlx::raw_sql(AssertSqlSafe(question))
-                    .fetch_all(&mut open)
-                    .await
-                    .ok()?;
+                let home = home_of(&mut open, org).await?;
                 *connection = Some(open);
-                <(i32,)>::from_row(rows.first()?).ok()
+                Some(home)
             };
             homes.extend(
                 timeout(SILENCE, ask)
                     .await
                     .ok()
                     .flatten()
-                    .map(|(node,)| (org, node)),
+                    .map(|node| (org, node)),
             );
         }
         homes
@@ -123,16 +130,15 @@ async fn probe(stores: Weak<Stores>, (node, org): Node) {
     while let Some(stores) = stores.upgrade() {
         let (nodes, mut is_down) = (&stores.nodes, false);
         if let Ok(mut connection) = stores.pool.connect().await {
-            let question = format!(
-                "BEGIN READ ONLY; SET LOCAL ROLE app_user; {}; ROLLBACK",
-                on_node(org, "this_node()")
-            );
-            let answer = timeout(
-                SILENCE,
-                sqlx::raw_sql(AssertSqlSafe(question)).execute(&mut connection),
-            )
-            .await;
-            is_down = answer.is_ok_and(|answer| answer.as_ref().is_err_and(is_of_a_worker));
+            let fails = async {
+                // The id may have moved since it was listed.
+                home_of(&mut connection, org).await == Some(node)
+                    && ask(&mut connection, &on_node(org, "this_node()"))
+                        .await
+                        .as_ref()
+                        .is_err_and(is_of_a_worker)
+            };
+            is_down = timeout(SILENCE, fails).await.unwrap_or(false);
             let _ = timeout(SILENCE, connection.close()).await;
         }
         if !is_down {

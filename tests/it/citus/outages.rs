@@ -81,3 +81,28 @@ async fn a_dead_worker_stops_only_its_own_orgs() {
 async fn a_hung_worker_stops_only_its_own_orgs() {
     only_its_own_orgs_miss_a_worker(Proxy::hang).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Citus"]
+async fn an_erasure_waits_for_a_write_that_its_worker_has_yet_to_recover() {
+    let app = start().await;
+    let (org, agent) = app.org_with_agent().await;
+    let (worker, name) = (
+        worker_at(&app, port_of(&app, &org).await),
+        &app.database.name,
+    );
+    run(&worker, &format!("BEGIN; INSERT INTO memories (org_id, agent_id, actor_id, content) VALUES ('{}', '{agent}', 'ana', 'zanzibar');
+        PREPARE TRANSACTION '{name}'", org.org)).await;
+    let erase = async || {
+        org.send(
+            r#"mutation { eraseActor(actorId: "ana") { memoriesErased } }"#,
+            json!({}),
+        )
+        .await
+    };
+    let early = erase().await;
+    run(&worker, &format!("COMMIT PREPARED '{name}'")).await;
+    early.fails("UNAVAILABLE", "goes on in the background");
+    assert_eq!(erase().await.data()["eraseActor"]["memoriesErased"], 1);
+    assert_eq!(app.tables_holding("zanzibar").await, [""; 0]);
+}
