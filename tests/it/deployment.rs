@@ -305,3 +305,17 @@ async fn doctor_names_a_log_that_keeps_text_and_a_right_that_redis_withholds() {
     .await;
     assert!(doctor(gateway_url, redis_url).await.0);
 }
+
+#[tokio::test]
+async fn distributing_without_citus_says_what_is_missing() {
+    let database = Database::empty().await;
+    run(&database.superuser_url, "CREATE EXTENSION vector")
+        .await
+        .unwrap();
+    let (has_passed, said) = migrate_with(&database, &["--distribute"]).await;
+    assert!(
+        !has_passed && said.contains("CREATE EXTENSION citus"),
+        "{said}"
+    );
+    database.discard();
+}

@@ -180,3 +180,25 @@ async fn a_login_that_only_holds_app_user_cannot_connect_until_it_is_admitted() 
         );
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Citus"]
+async fn a_database_whose_policies_have_been_altered_is_not_distributed() {
+    let database = Database::empty().await;
+    for node in nodes(&database.superuser_url) {
+        run(&node, "CREATE EXTENSION vector").await;
+    }
+    assert!(migrate_with(&database, &[]).await.0);
+    run(
+        &database.owner_url,
+        "ALTER POLICY tenant_select ON memories USING ((SELECT true))",
+    )
+    .await;
+    database.join_workers().await;
+    let (has_passed, said) = migrate_with(&database, &["--distribute"]).await;
+    assert!(
+        !has_passed && said.contains("tenant_select on memories has been altered"),
+        "{said}"
+    );
+    database.discard();
+}
