@@ -91,7 +91,15 @@ async fn an_erasure_waits_for_a_write_that_its_worker_has_yet_to_recover() {
         worker_at(&app, port_of(&app, &org).await),
         &app.database.name,
     );
-    run(&worker, &format!("BEGIN; INSERT INTO memories (org_id, agent_id, actor_id, content) VALUES ('{}', '{agent}', 'ana', 'zanzibar');
+    let shard = app
+        .value(&format!(
+            "SELECT get_shard_id_for_distribution_column('memories', '{}'::uuid)",
+            org.org
+        ))
+        .await;
+    // Citus lets only itself prepare a transaction in which its triggers have run.
+    run(&worker, &format!("BEGIN; SET LOCAL session_replication_role = replica;
+        INSERT INTO memories_{shard} (org_id, agent_id, actor_id, content) VALUES ('{}', '{agent}', 'ana', 'zanzibar');
         PREPARE TRANSACTION '{name}'", org.org)).await;
     let erase = async || {
         org.send(

@@ -104,7 +104,7 @@ async fn a_fingerprint_finds_its_memory_through_changes_and_keeps_no_text() {
     other
         .remember_with(&theirs, ticket("bob@example.com", ""))
         .await;
-    let shared = "SELECT count(*) FROM memories a, memories b WHERE a.org_id <> b.org_id AND a.prints && b.prints";
+    let shared = "SELECT count(*) FROM (SELECT print FROM memories, unnest(prints) print GROUP BY 1 HAVING count(DISTINCT org_id) > 1) shared";
     assert_eq!(app.value(shared).await, 0);
 
     set_policy(&org, json!({"email": "REDACT", "phone": "REDACT"})).await;
