@@ -28,6 +28,18 @@ pub(super) fn is_of_a_worker(error: &sqlx::Error) -> bool {
     state.is_some_and(|state| state == "08006")
 }
 
+/// How Citus reports a worker that goes away while rows are sent to it, or just before the commit.
+fn has_lost_a_worker(reply: &PgDatabaseError) -> bool {
+    let causes = [
+        "failure on connection marked as essential",
+        "could not commit transaction for shard",
+    ];
+    reply.code() == "58030"
+        || causes
+            .iter()
+            .any(|cause| reply.message().starts_with(cause))
+}
+
 /// Postgres's messages can quote a row, so only its codes and names are logged.
 pub(in crate::tenant) fn classify(error: &sqlx::Error) -> Error {
     let Some(reply) = error
@@ -56,7 +68,7 @@ pub(in crate::tenant) fn classify(error: &sqlx::Error) -> Error {
 "23505" if reply.message().contains("agents_name_key") => {
             Code::Conflict.error("name: this org already has an agent with that name")
         }
-        state if is_fatal(error) || state.starts_with("53") => {
+        state if is_fatal(error) || state.starts_with("53") || has_lost_a_worker(reply) => {
             tracing::warn!(state, "Postgres cannot serve");
             unavailable()
         }
