@@ -81,6 +81,14 @@ impl<P: DeserializeOwned> Window<P> {
 }
 
 impl<P> Window<P> {
+    /// Where a walk through a whole list begins.
+    pub const FIRST_FULL_PAGE: Self = Self {
+        size: MAX_ITEMS,
+        backwards: false,
+        after: None,
+        before: None,
+    };
+
     /// How many rows to read: one more than the page shows whether another follows.
     pub fn limit(&self) -> usize {
         self.size + 1

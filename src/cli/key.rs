@@ -9,7 +9,7 @@ use super::settings::Database;
 use crate::access::keys::{self, Issued, Key, NewKey};
 use crate::access::operators;
 use crate::networks::Networks;
-use crate::page::{MAX_ITEMS, Window};
+use crate::page::Window;
 use crate::request::current_org;
 use crate::tenant::{ActorId, Binding, OPERATORS, Reach, Scopes, TenantCtx};
 
@@ -182,12 +182,7 @@ async fn list(org: &TenantCtx) -> anyhow::Result<Vec<Value>> {
     if org.org_id() != OPERATORS {
         current_org(&tx).await?;
     }
-    let mut window = Window {
-        size: MAX_ITEMS,
-        backwards: false,
-        after: None,
-        before: None,
-    };
+    let mut window = Window::FIRST_FULL_PAGE;
     loop {
         let page = keys::list(&tx, None, &window).await?;
         window.after = page.items.last().map(|key| key.id);

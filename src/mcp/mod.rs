@@ -1,5 +1,6 @@
 //! The Model Context Protocol, over stateless Streamable HTTP. rmcp speaks it, and `tools` does the work.
 
+mod tool;
 mod tools;
 
 use http_body_util::BodyExt;

@@ -2,17 +2,15 @@
 //!
 //! No argument names an end user or asks for everybody's memories: that is the connection's to say.
 
-use futures::{FutureExt, future::BoxFuture};
-use rmcp::model::{self, CallToolResult, ContentBlock, JsonObject, ToolAnnotations};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::tool::{Effect, Entry, Tool, entry};
 use crate::{
     agents::Choice,
     calendar,
-    error::{Code, Error, Result},
-    face::{Call, arguments},
+    error::{Code, Result},
     memory::{
         self, Agents, Changer, Deleter, Label, Reader, Writer,
         read::filter::Filter,
@@ -20,16 +18,8 @@ use crate::{
         write::{Change, NewMemory, input::Fields},
     },
     page,
-    request::{Permit, View},
+    request::View,
 };
-
-/// A tool, whatever its types.
-pub(super) struct Entry {
-    pub name: &'static str,
-    pub is_open: fn(&Call) -> bool,
-    pub describe: fn() -> model::Tool,
-    pub run: fn(View, JsonObject) -> BoxFuture<'static, Result<CallToolResult>>,
-}
 
 pub(super) const ALL: [Entry; 5] = [
     entry::<Recall>(),
@@ -38,68 +28,6 @@ pub(super) const ALL: [Entry; 5] = [
     entry::<Update>(),
     entry::<Forget>(),
 ];
-
-#[derive(PartialEq)]
-enum Effect {
-    Reads,
-    Adds,
-    Destroys,
-}
-
-/// Implemented by a tool's arguments.
-trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
-    const NAME: &'static str;
-    const TITLE: &'static str;
-    const DESCRIPTION: &'static str;
-    const EFFECT: Effect;
-    type Permit: Permit + Send;
-    type Output: Serialize + JsonSchema + 'static;
-
-    fn run(
-        self,
-        permit: Self::Permit,
-        view: &View,
-    ) -> impl Future<Output = Result<Self::Output>> + Send;
-
-    /// What clients that ignore structured results show the model, if that is not the result's JSON.
-    fn text(_: &Self::Output) -> Option<&str> {
-        None
-    }
-}
-
-const fn entry<T: Tool>() -> Entry {
-    Entry {
-        name: T::NAME,
-        is_open: Call::may::<T::Permit>,
-        describe: describe::<T>,
-        run: |view, arguments| run::<T>(view, arguments).boxed(),
-    }
-}
-
-fn describe<T: Tool>() -> model::Tool {
-    // A repeated write is known as one, so every tool is idempotent.
-    let hints = ToolAnnotations::new()
-        .read_only(T::EFFECT == Effect::Reads)
-        .destructive(T::EFFECT == Effect::Destroys)
-        .idempotent(true)
-        .open_world(false);
-    model::Tool::new(T::NAME, T::DESCRIPTION, JsonObject::new())
-        .with_title(T::TITLE)
-        .with_input_schema::<T>()
-        .with_output_schema::<T::Output>()
-        .with_annotations(hints)
-}
-
-async fn run<T: Tool>(view: View, arguments: JsonObject) -> Result<CallToolResult> {
-    let permit = view.permit()?;
-    let output = arguments::read::<T>(arguments)?.run(permit, &view).await?;
-    let mut result =
-        CallToolResult::structured(serde_json::to_value(&output).map_err(Error::internal)?);
-    if let Some(text) = T::text(&output) {
-        result.content = vec![ContentBlock::text(text)];
-    }
-    Ok(result)
-}
 
 /// What kind of knowledge a memory is.
 #[derive(Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use crate::{
     cli::{print_record, settings::Database},
     iso8601,
     org::usage::Period,
-    page::{MAX_ITEMS, Window},
+    page::Window,
     tenant::{OPERATORS, Timed},
 };
 
@@ -83,12 +83,7 @@ pub(super) async fn list(
     }: List,
 ) -> anyhow::Result<()> {
     let (tenancy, mut orgs) = (database.tenancy().await?, Vec::new());
-    let mut window = Window {
-        size: MAX_ITEMS,
-        backwards: false,
-        after: None,
-        before: None,
-    };
+    let mut window = Window::FIRST_FULL_PAGE;
     loop {
         let page =
             accounts::list(&tenancy.system(OPERATORS), external_id.as_deref(), &window).await?;

@@ -16,7 +16,7 @@ use crate::{
         stamps,
     },
     page::{Counted, Numbered, Page, Pager, Window},
-    tenant::{OrgSettings, Stamp, Timed},
+    tenant::{OrgSettings, Sql, Stamp, Timed, Tx},
 };
 
 /// How many times a page's size is first read in order, and then taken from an index, before each goes further.
@@ -244,12 +244,7 @@ impl Reader {
         filter.check()?;
         let (tx, order) = (self.snapshot.tx(), "ORDER BY created_at DESC, id DESC");
         let mut sql = tx.sql("SELECT * FROM (");
-        let branches = filter
-            .as_stored(tx)
-            .await?
-            .for_all_matches(tx, None)
-            .await?
-            .branches(&mut sql, &self.caller.tenant, None);
+        let branches = all_matches(tx, &mut sql, None, filter).await?;
         let (end, skip) = (
             sql.param((page.skip + page.size) as i64),
             sql.param(page.skip as i64),
@@ -291,12 +286,7 @@ impl Reader {
             .sum()),
             (_, false) => {
                 let mut sql = tx.sql("SELECT ");
-                let branches = filter
-                    .as_stored(tx)
-                    .await?
-                    .for_all_matches(tx, agent)
-                    .await?
-                    .branches(&mut sql, &self.caller.tenant, agent);
+                let branches = all_matches(tx, &mut sql, agent, filter).await?;
                 sql.push(
                     &Vec::from_iter(
                         branches
@@ -309,4 +299,19 @@ impl Reader {
             }
         }
     }
+}
+
+/// The branches that between them have every memory which passes the filter.
+async fn all_matches(
+    tx: &Tx,
+    sql: &mut Sql<'_>,
+    agent: Option<Uuid>,
+    filter: &Filter,
+) -> Result<Vec<String>> {
+    Ok(filter
+        .as_stored(tx)
+        .await?
+        .for_all_matches(tx, agent)
+        .await?
+        .branches(sql, tx.tenant(), agent))
 }
